@@ -1,0 +1,110 @@
+"""REINFORCE in its backward view, which needs no memory of past steps.
+
+With ∇ₜ the gradient of step t's log-probability and Gₜ its discounted return, Σ Gₜ ∇ₜ = Σ rₜ zₜ, where the trace
+zₜ = γ zₜ₋₁ + ∇ₜ. Standardised returns follow from Σ (Gₜ - mean) ∇ₜ / deviation = (Σ rₜ zₜ - mean Σ ∇ₜ) / deviation.
+"""
+
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import attrs
+import numpy as np
+
+from rlsim import Agent, Array, InputError, Rng, Step, hookimpl, setting
+from rlsim.parts import GradientAgent, ReturnSums, add_reward, add_scaled, clear, norm, standardizer, stretch
+
+# The rows of `Notes.sums`. Each has a column for each parameter, then one for the log-probability itself.
+TRACE, WEIGHTED, PLAIN, ENTROPY, BATCH = range(5)
+
+
+class Notes(NamedTuple):
+    sums: Array
+    moments: Array
+    returns: ReturnSums = ReturnSums()  # of the steps that are standardised together
+    carry: float = 0.0  # the discount, or 0 at the start of an episode
+    episodes: int = 0
+    steps: int = 0
+    entropy: float = 0.0  # the mean over the latest steps that were standardised together
+    loss: float = 0.0  # this and the norm are of the latest update
+    gradient_norm: float = 0.0
+
+
+@attrs.frozen
+class Reinforce(GradientAgent):
+    """Makes each action likelier in proportion to its discounted return. On a bandit each step is an episode."""
+
+    batch: int = setting(5, "episodes in an update", at_least=1)
+    standardize: Literal["batch", "episode", "none"] = setting("batch", "over which steps returns are standardised")
+
+    def prepare(self) -> "Reinforce":
+        if self.problem.endless and not self.problem.bandit:
+            raise InputError("reinforce learns as episodes end, and this environment's never do. Use --agent ppo.")
+        return super().prepare()
+
+    @cached_property
+    def group(self) -> int:
+        """How many episodes are standardised together."""
+        return 1 if self.standardize == "episode" else self.batch
+
+    @cached_property
+    def standardizes(self) -> bool:
+        return self.standardize != "none"
+
+    @cached_property
+    def stepwise(self) -> bool:
+        return self.problem.bandit
+
+    @cached_property
+    def score(self) -> Array:
+        return np.zeros(self.policy.size + 1)
+
+    def start(self, rng: Rng) -> Notes:
+        return Notes(np.zeros((5, self.policy.size + 1)), self.climber.start())
+
+    def learn(self, notes: Notes, memory: Any, step: Step, rng: Rng) -> tuple[Notes, Any]:
+        sums, score, last = notes.sums, self.score, len(self.score) - 1
+        clear(score)
+        score[last], entropy = self.policy.add_gradient(
+            memory, step.observation, step.allowed, step.action, 1.0, 0.0, score
+        )
+        if self.entropy_bonus:
+            self.policy.add_gradient(memory, step.observation, step.allowed, step.action, 0.0, 1.0, sums[ENTROPY])
+        sums[ENTROPY, last] += entropy
+        trace, weighted, plain = sums[TRACE], sums[WEIGHTED], sums[PLAIN]
+        for index in range(len(score)):
+            trace[index] = notes.carry * trace[index] + score[index]
+            weighted[index] += step.reward * trace[index]
+            plain[index] += score[index]
+
+        ended = step.terminated or step.truncated or self.stepwise
+        returns, carry = add_reward(notes.returns, step.reward, notes.carry), 0.0 if ended else self.gamma
+        notes = notes._replace(returns=returns, carry=carry, episodes=notes.episodes + ended, steps=notes.steps + 1)
+        if ended and (notes.episodes % self.group == 0):
+            notes = self.close_group(notes)
+        if ended and notes.episodes % self.batch == 0:
+            return self.update(notes, memory)
+        return notes, memory
+
+    def close_group(self, notes: Notes) -> Notes:
+        """Add the group's mean of standardised return × gradient to the batch."""
+        sums, share = notes.sums, self.group / self.batch / notes.returns.steps
+        baseline, gain = standardizer(notes.returns) if self.standardizes else (0.0, 1.0)
+        entropy = sums[ENTROPY, len(self.score) - 1] / notes.returns.steps
+        for row, weight in ((WEIGHTED, gain), (PLAIN, -gain * baseline), (ENTROPY, self.entropy_bonus)):
+            add_scaled(sums[BATCH], sums[row], share * weight)
+            clear(sums[row])
+        return notes._replace(returns=ReturnSums(), entropy=entropy)
+
+    def update(self, notes: Notes, memory: Any) -> tuple[Notes, Any]:
+        size = len(self.score) - 1
+        gradient, loss = stretch(notes.sums[BATCH], 0, size), -notes.sums[BATCH, size]
+        length = norm(gradient)
+        self.climber.scale(gradient, notes.moments, notes.episodes // self.batch - 1, self.rate.at(notes.steps))
+        memory = self.policy.ascend(memory, gradient)
+        clear(notes.sums[BATCH])
+        return notes._replace(loss=loss, gradient_norm=length), memory
+
+
+@hookimpl
+def rlsim_agent() -> type[Agent]:
+    return Reinforce

@@ -1,0 +1,111 @@
+import math
+from typing import NamedTuple
+
+import attrs
+
+from rlsim import Array, Box, Dimension, Environment, InputError, Outcome, Problem, Rng, hookimpl, setting
+from rlsim.math import clip, hypot, radians, sincos, single, wrap
+
+
+class Flight(NamedTuple):
+    x: float
+    y: float
+    target_x: float
+    target_y: float
+    velocity_x: float
+    velocity_y: float
+    heading: float  # in degrees; a ship at rest still points somewhere
+
+
+@attrs.frozen
+class Rocket(Environment):
+    """Steer a ship into one target after another. The action is a heading and a speed."""
+
+    width: float = setting(100.0, "of the field", above=0)
+    height: float = setting(100.0, "of the field", above=0)
+    radius: float = setting(5.0, "the ship destroys a target within this distance", above=0)
+    max_speed: float = setting(5.0, "distance a step; the ship may ask for twice this", above=0)
+    max_turn: float = setting(math.inf, "degrees a step", above=0)
+    max_acceleration: float = setting(math.inf, "change of speed a step", above=0)
+    time_limit: int = setting(200, "steps in an episode", at_least=1)
+    hit_reward: float = setting(10.0, "for a step that destroys the target")
+    step_reward: float = setting(-1.0, "for any other step")
+    edge_reward: float = setting(-5.0, "added for running into an edge")
+    overspeed_reward: float = setting(-1.0, "added for asking for more than max_speed")
+    speed_bonus: float = setting(0.0, "added for each unit of speed")
+    closing_bonus: float = setting(0.0, "added for each unit by which the target gets nearer")
+
+    def prepare(self) -> "Rocket":
+        if self.radius > 0.45 * max(self.width, self.height):
+            raise InputError("radius leaves no room for a target out of reach. Make it smaller, or the field larger.")
+        return self
+
+    def describe(self) -> Problem:
+        cap = self.max_speed
+        places = (
+            Dimension(f"{of} {axis}", 0, size)
+            for of in ("ship", "target")
+            for axis, size in (("x", self.width), ("y", self.height))
+        )
+        return Problem(
+            observations=Box((*places, Dimension("velocity x", -cap, cap), Dimension("velocity y", -cap, cap))),
+            actions=Box(
+                (Dimension("heading", 0, 360, "°", circular=True), Dimension("speed", 0, 2 * cap, typical=(0, cap)))
+            ),
+            time_limit=self.time_limit,
+            info=("hit", "bounced", "overspeed"),
+            steps=2_000_000,
+        )
+
+    def new_target(self, x: float, y: float, rng: Rng) -> tuple[float, float]:
+        while True:
+            target_x, target_y = rng.uniform(0.0, self.width), rng.uniform(0.0, self.height)
+            if hypot(target_x - x, target_y - y) > self.radius:
+                return target_x, target_y
+
+    def reset(self, rng: Rng) -> Flight:
+        x, y = rng.uniform(0.0, self.width), rng.uniform(0.0, self.height)
+        target_x, target_y = self.new_target(x, y, rng)
+        return Flight(x, y, target_x, target_y, 0.0, 0.0, 0.0)
+
+    def steer(self, state: Flight, heading: float, speed: float) -> tuple[float, float]:
+        """The heading and speed that the ship gets when it asks for these."""
+        if self.max_turn < 180:
+            heading = state.heading + clip(wrap(heading - state.heading, -180.0, 180.0), -self.max_turn, self.max_turn)
+        if self.max_acceleration < self.max_speed:
+            present = hypot(state.velocity_x, state.velocity_y)
+            speed = clip(speed, present - self.max_acceleration, present + self.max_acceleration)
+        return heading, min(speed, self.max_speed)
+
+    def step(self, state: Flight, action: Array, rng: Rng) -> Outcome:
+        heading, speed = self.steer(state, action[0], action[1])
+        overspeed = action[1] > max(self.max_speed, single(self.max_speed))  # actions are recorded as float32
+        sin, cos = sincos(radians(heading))
+        velocity_x, velocity_y = speed * cos, speed * sin
+        free_x, free_y = state.x + velocity_x, state.y + velocity_y
+        x, y = clip(free_x, 0.0, self.width), clip(free_y, 0.0, self.height)
+        if x != free_x:
+            velocity_x, heading = -velocity_x, 180.0 - heading
+        if y != free_y:
+            velocity_y, heading = -velocity_y, -heading
+        bounced = x != free_x or y != free_y
+
+        target_x, target_y = state.target_x, state.target_y
+        distance = hypot(target_x - x, target_y - y)
+        closed = hypot(target_x - state.x, target_y - state.y) - distance
+        hit = distance <= self.radius
+        if hit:
+            target_x, target_y = self.new_target(x, y, rng)
+
+        reward = (self.hit_reward if hit else self.step_reward) + self.speed_bonus * speed + self.closing_bonus * closed
+        reward += (self.edge_reward if bounced else 0.0) + (self.overspeed_reward if overspeed else 0.0)
+        after = Flight(x, y, target_x, target_y, velocity_x, velocity_y, wrap(heading, 0.0, 360.0))
+        return Outcome(after, reward, info=(hit, bounced, overspeed))
+
+    def observe(self, state: Flight) -> tuple[float, ...]:
+        return state.x, state.y, state.target_x, state.target_y, state.velocity_x, state.velocity_y
+
+
+@hookimpl
+def rlsim_environment() -> type[Environment]:
+    return Rocket

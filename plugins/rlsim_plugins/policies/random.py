@@ -1,0 +1,46 @@
+from functools import cached_property
+from typing import Any
+
+import attrs
+import numpy as np
+
+from rlsim import Array, Policy, Rng, hookimpl
+from rlsim.parts import count_allowed, uniform_over
+
+
+@attrs.frozen
+class Random(Policy):
+    """Every allowed action is equally likely. The baseline that any learner should beat."""
+
+    def prepare(self) -> "Random":
+        _ = self.uniform  # refuses unbounded actions
+        return self
+
+    @cached_property
+    def uniform(self) -> Any:
+        return uniform_over(self.problem)
+
+    @cached_property
+    def chances(self) -> Array:
+        return np.zeros(self.problem.choices)
+
+    def act(self, memory: tuple[()], observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
+        action, chance = self.uniform.draw(allowed, rng)
+        return action, chance
+
+    def likeliest(self, memory: tuple[()], observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
+        return self.act(memory, observation, allowed, rng)  # all are tied
+
+    def probability(self, memory: tuple[()], observation: Any, allowed: Array, action: Any) -> float:
+        return float(self.uniform.chance(allowed, action))
+
+    def probabilities(self, memory: tuple[()], observation: Any, allowed: Array) -> Array:
+        count = count_allowed(allowed)
+        for action in range(len(allowed)):
+            self.chances[action] = allowed[action] / count
+        return self.chances
+
+
+@hookimpl
+def rlsim_policy() -> type[Policy]:
+    return Random

@@ -1,0 +1,148 @@
+"""What a recording's agent learned, in the problem's own words. Nothing here needs a plugin."""
+
+import math
+from collections.abc import Iterator
+
+import attrs
+import numpy as np
+
+from rlsim.analysis.intervals import Interval, mean_interval, t_interval
+from rlsim.analysis.returns import WINDOW, final_returns, solved_at
+from rlsim.analysis.tally import MOST_CELLS, tally
+from rlsim.contract.spaces import Discrete, with_space
+from rlsim.history.history import History
+
+_RECENT_STEPS = 1_000_000  # over all runs
+
+
+@attrs.frozen
+class Favourite:
+    """The action that is the most played in the most runs. Its visits and average reward are over all runs."""
+
+    action: int
+    label: str
+    runs: int
+    visits: int
+    average: Interval
+
+
+@attrs.frozen(kw_only=True)
+class Summary:
+    """Lists have an entry for each run. Intervals are over runs, but for the favourite's, which is over its visits."""
+
+    runs: int
+    steps: int  # over all runs
+    episodes: int
+    reward_per_step: Interval | None
+    recent_steps: int  # the last tenth of each run, up to a million steps in all
+    recent: dict[str, float]  # the mean reward and `info` a step over those
+    most_played: list[int] | None = None
+    favourite: Favourite | None = None
+    final_returns: list[float] | None = None  # the mean over the last 100 episodes
+    final_return: Interval | None = None
+    solved_at: list[int | None] | None = None  # episodes played when the mean over 100 reached the threshold
+    lines: list[str] = attrs.field(factory=list)
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines)
+
+
+def _recent(history: History) -> tuple[int, dict[str, float]]:
+    names, end = ["reward", *(f"info/{name}" for name in history.problem.info)], int(history.lengths.min())
+    if history.header.keep == "steps":
+        count = min(math.ceil(end / 10), max(1, _RECENT_STEPS // history.runs))
+        rows = history.read_many([f"steps/{name}" for name in names], range(end - count, end))
+        return count, {name.removeprefix("info/"): float(rows[f"steps/{name}"].mean()) for name in names if count}
+    marks = history.read("totals/step")
+    first, last = np.searchsorted(marks, [0.9 * min(end, marks[-1] if len(marks) else 0), end], side="right") - 1
+    if not 0 <= first < last:
+        return 0, {}
+    rows, count = (
+        history.read_many([f"totals/{name}" for name in names], range(first, last + 1)),
+        int(marks[last] - marks[first]),
+    )
+    return count, {
+        name.removeprefix("info/"): float(np.mean(one[-1] - one[0])) / count
+        for name, one in zip(names, rows.values(), strict=True)
+    }
+
+
+def _with_favourite(summary: Summary, history: History, space: Discrete) -> Summary:
+    counted = tally(history, exact=False)
+    if not counted.visits.any():
+        return summary
+    most_played, pooled = counted.visits.argmax(axis=1), counted.pooled()
+    votes = np.bincount(most_played, minlength=space.count)
+    best = int(np.lexsort((pooled.visits, votes))[-1])
+    average = t_interval(pooled.visits[best], pooled.means[best], pooled.squares[best])
+    favourite = Favourite(best + space.start, space.label(best), int(votes[best]), int(pooled.visits[best]), average)
+    return attrs.evolve(summary, most_played=(most_played + space.start).tolist(), favourite=favourite)
+
+
+def _with_returns(summary: Summary, history: History) -> Summary:
+    finals, threshold = final_returns(history), history.problem.solved
+    solved = (
+        None
+        if threshold is None
+        else [count if count > 0 else None for count in solved_at(history, threshold)[0].tolist()]
+    )
+    overall = mean_interval(finals[~np.isnan(finals)])
+    return attrs.evolve(summary, final_returns=finals.tolist(), final_return=overall, solved_at=solved)
+
+
+def _solving(summary: Summary, threshold: float) -> str:
+    goal, counts = (
+        f"a mean return of {threshold:g} over {WINDOW} episodes",
+        sorted(filter(None, summary.solved_at or ())),
+    )
+    if not counts:
+        return f"Not solved: that takes {goal}."
+    if summary.runs == 1:
+        return f"Solved after {counts[0]:,} episodes, with {goal}."
+    spread = f"a median of {np.median(counts):,.0f} episodes (from {counts[0]:,} to {counts[-1]:,})"
+    return f"Solved in {len(counts):,} of {summary.runs:,} runs, with {goal}, after {spread}."
+
+
+def _lines(summary: Summary, history: History) -> Iterator[str]:
+    problem = history.problem
+    unit = f" in {problem.reward_unit}" if problem.reward_unit else ""
+    if best := summary.favourite:
+        share = f", in {best.runs:,} of {summary.runs:,} runs" if summary.runs > 1 else ""
+        yield f"Most played {getattr(problem.actions, 'name', '') or 'action'}: {best.label}{share}."
+        yield f"It had {best.visits:,} visits, with an average reward{unit} of {best.average}."
+    if summary.solved_at is not None and problem.solved is not None:
+        yield _solving(summary, problem.solved)
+    if summary.final_return:
+        which = (
+            f"the last {WINDOW} episodes"
+            if summary.episodes >= WINDOW * summary.runs
+            else f"up to {WINDOW} last episodes"
+        )
+        yield f"Mean return{unit} over {which}: {summary.final_return}."
+    elif summary.reward_per_step:
+        yield f"Mean reward{unit} a step: {summary.reward_per_step}." + " No episode has ended." * (not problem.endless)
+    if summary.recent and (problem.endless or problem.info):
+        units = {"reward": with_space(problem.reward_unit)}
+        numbers = ", ".join(f"{name} {value:,.4g}{units.get(name, '')}" for name, value in summary.recent.items())
+        yield f"Mean a step over the last {summary.recent_steps:,} steps: {numbers}."
+    if not summary.steps:
+        yield "No steps have been recorded."
+
+
+def summarize(history: History) -> Summary:
+    lengths, problem = history.lengths, history.problem
+    rates = history.read("runs/total_reward")[lengths > 0] / lengths[lengths > 0]
+    recent_steps, recent = _recent(history)
+    summary = Summary(
+        runs=history.runs,
+        steps=int(lengths.sum()),
+        episodes=history.counts.episodes,
+        reward_per_step=mean_interval(rates) if len(rates) else None,
+        recent_steps=recent_steps,
+        recent=recent,
+    )
+    if problem.bandit and isinstance(problem.actions, Discrete) and problem.choices * history.runs <= MOST_CELLS:
+        summary = _with_favourite(summary, history, problem.actions)
+    if summary.episodes:
+        summary = _with_returns(summary, history)
+    return attrs.evolve(summary, lines=list(_lines(summary, history)))

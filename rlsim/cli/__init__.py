@@ -1,0 +1,63 @@
+"""The `rlsim` command. Each module in `commands` parses, calls the library and prints."""
+
+import gc
+import importlib
+import logging
+import pkgutil
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rlsim.contract.errors import InputError, Interrupted, RunError, log
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr, flush=True)  # looked up each time, as a progress bar redirects it
+
+
+class _Commands(click.Group):
+    def list_commands(self, context: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules([str(Path(__file__).with_name("commands"))])]
+
+    def get_command(self, context: click.Context, name: str) -> Any:
+        known = name in self.list_commands(context)
+        return importlib.import_module(f"{__name__}.commands.{name}").command if known else None
+
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except InputError as error:
+            status, message = 2, f"Error: {error}"
+        except RunError as error:
+            status, message = 1, f"Error: {error}"
+        except MemoryError as error:
+            status, message = 2, f"Error: This machine has too little memory for that. {error}"
+        except KeyboardInterrupt as error:
+            status, message = 130, str(error) if isinstance(error, Interrupted) else "Interrupted."
+        click.echo(message, err=True)
+        context.exit(status)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="rlsim")
+def cli() -> None:
+    """Run reinforcement-learning experiments, record every step, and go back to any of them.
+
+    Start with: rlsim run cartpole pg
+    """
+
+
+def main() -> None:
+    log.addHandler(_Messages())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    for stream in sys.stdout, sys.stderr:
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    gc.set_threshold(200_000, 20, 50)  # collecting during imports and at exit takes a fifth of a short run
+    try:
+        cli()
+    finally:
+        gc.freeze()

@@ -1,0 +1,62 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+
+class StepRange(click.ParamType):  # type: ignore[type-arg]
+    name = "A:B"
+
+    def convert(self, value: Any, parameter: click.Parameter | None, context: click.Context | None) -> slice:
+        from rlsim.experiment.values import count
+
+        if value.count(":") != 1:
+            self.fail(f"{value!r} is not a range. Write A:B for the steps from A up to B, such as 0:20.")
+        return slice(*(count(end, "each end of --steps", 0) if end else None for end in value.split(":")))
+
+
+def _episode(context: click.Context, parameter: click.Parameter, value: str | None) -> int | str | None:
+    return int(value) if value and value.removeprefix("-").isdecimal() else value
+
+
+def stacked(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def apply(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+PATH = click.Path(path_type=Path)
+
+file = click.argument("file", type=PATH)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+plugins = click.option("--plugin", "plugins", multiple=True, metavar="FILE.py", help="A file of plugins. Repeatable.")
+force = click.option("--force", is_flag=True, default=None, help="Replace the output if it exists.")
+threads = click.option("--threads", metavar="N", help="By default, one for each core. Results do not depend on it.")
+run = click.option("--run", type=int, default=0, metavar="R", help="Which run, numbered from 0.")
+episode = click.option("--episode", callback=_episode, metavar="E", help="A number, or first, last, best or worst.")
+step_range = click.option("--steps", type=StepRange(), help="The steps from A up to, but not including, B.")
+budget = stacked(
+    click.option("--steps", metavar="N", help="Steps in each run: 100000, 1e5 or 100k."),
+    click.option("--episodes", metavar="N", help="Episodes in each run, in place of --steps."),
+)
+experiment = stacked(
+    click.option("--agent", metavar="NAME", help="What learns. By default, the policy names one."),
+    budget,
+    click.option("--runs", metavar="N", help="How many independent runs.  [default: 1]"),
+    click.option("--seed", metavar="N", help="From 0 to 2**64-1. By default one is drawn and recorded."),
+    click.option(
+        "--from", "start_from", type=PATH, metavar="FILE", help="Start from the policy's memory in a recording."
+    ),
+    click.option("--at", metavar="STEP", help="With --from: its memory before this step, not at its end."),
+    click.option("--keep", type=click.Choice(["steps", "summary"]), help="summary keeps only totals and episodes."),
+    click.option("--snapshot-every", metavar="N", help="Also take a snapshot every N steps."),
+    threads,
+    click.option("--interpret", is_flag=True, default=None, help="Run as plain Python, for debugging."),
+    plugins,
+)

@@ -1,0 +1,49 @@
+"""Some steps of one run, as a table."""
+
+from typing import TYPE_CHECKING
+
+from rlsim.cli.output import number, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from rlsim import Recording
+
+_LATEST = 20
+_WIDEST = 12  # elements of an observation or action that get columns
+
+
+def print_steps(
+    recording: "Recording", run: int, episode: int | str | None, steps: slice | None, as_json: bool
+) -> None:
+    from rlsim.contract.spaces import Discrete, element_names
+
+    problem, (which, rows) = recording.problem, recording.select(run, episode, steps, _LATEST)
+    if as_json:
+        found = recording.transitions(run, rows)
+        print_json({"episode": which, **{field.name: getattr(found, field.name) for field in found.__attrs_attrs__}})
+        return
+    say(f"Run {run}, {'' if which is None else f'episode {which:,}, '}steps {rows.start:,} to {rows.stop - 1:,}.")
+    total = 0.0
+    for block in recording.transition_blocks(run, rows):
+        columns = [("step", [*map(str, block.steps)])]
+        for name, space, values in (
+            ("observation", problem.observations, block.observation),
+            ("action", problem.actions, block.action),
+        ):
+            if not isinstance(space, Discrete):
+                columns += [
+                    (head, [*map(number, one)])
+                    for head, one in zip(element_names(space), values.T[:_WIDEST].tolist(), strict=False)
+                ]
+            elif space.count > 1 or name == "action":
+                columns.append((space.name or name, [*map(space.label, values.tolist())]))
+        numbers = {"probability": block.probability, "reward": block.reward, **block.info}
+        columns += [(name, [*map(number, values.tolist())]) for name, values in numbers.items()]
+        ends = zip(block.terminated, block.truncated, strict=True)
+        columns.append(
+            ("", ["terminated" if terminated else "truncated" * int(truncated) for terminated, truncated in ends])
+        )
+        print_table(
+            [head for head, _ in columns], zip(*(cells for _, cells in columns), strict=True), left=[len(columns) - 1]
+        )
+        total += block.total_reward
+    say(f"Total reward: {number(total)}")

@@ -1,0 +1,46 @@
+"""The agent decides what is learned from a step, and when."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import attrs
+
+from rlsim.contract.plugin import Plugin
+from rlsim.contract.problem import Problem
+from rlsim.contract.rng import Rng
+from rlsim.contract.settings import attached
+from rlsim.contract.spaces import Array
+
+
+class Step(NamedTuple):
+    """One recorded step. Its arrays are reused, so copy what you keep.
+
+    When the episode ends, `next_observation` is that episode's last, not the next one's first.
+    """
+
+    observation: Any
+    allowed: Array
+    action: Any
+    probability: float
+    reward: float
+    terminated: bool
+    truncated: bool
+    next_observation: Any
+    next_allowed: Array
+
+
+@attrs.frozen
+class Agent(Plugin):
+    """Requires `learn`. An agent keeps its own `notes`, and changes the policy's `memory` through `self.policy`."""
+
+    problem: Problem = attached()  # both are set before `prepare`
+    policy: Any = attached()
+
+    reports: ClassVar[tuple[str, ...]] = ()  # numbers of the notes to record with each episode
+
+    def start(self, rng: Rng) -> Any:
+        """The starting notes. This is never compiled, so it may use any Python."""
+        return ()
+
+    def learn(self, notes: Any, memory: Any, step: Step, rng: Rng) -> tuple[Any, Any]:
+        """The notes and the policy's memory after one step."""
+        raise NotImplementedError

@@ -1,0 +1,53 @@
+"""Picking an index from scores or chances, together with the exact probability of the pick."""
+
+import math
+
+from rlsim.contract.math import ordered
+from rlsim.contract.rng import Rng
+from rlsim.contract.spaces import Array
+
+
+def leaders(scores: Array) -> tuple[int, int]:
+    """The index of a highest score, and how many indices share that score."""
+    # Comparing as integers, and without an early exit, lets both scans run in vector lanes.
+    top = ordered(-math.inf)
+    for index in range(len(scores)):
+        top = max(top, ordered(scores[index]))
+    leader, ties = 0, 0
+    for index in range(len(scores)):
+        tied = int(ordered(scores[index]) == top)
+        leader, ties = max(leader, tied * index), ties + tied
+    return leader, ties
+
+
+def break_tie(scores: Array, leader: int, ties: int, rng: Rng) -> int:
+    """One of the `ties` indices that score as `leader` does, uniformly."""
+    if ties > 1:
+        skip = rng.integers(ties)
+        for index in range(leader):
+            if scores[index] == scores[leader]:
+                if skip == 0:
+                    return index
+                skip -= 1
+    return leader
+
+
+def best(scores: Array, rng: Rng) -> tuple[int, float]:
+    """The index of the highest score, with ties broken uniformly, and the chance of that index."""
+    leader, ties = leaders(scores)
+    if ties == 0 or math.isnan(scores[leader]):
+        raise ValueError("a score is NaN")
+    return break_tie(scores, leader, ties, rng), 1.0 / ties
+
+
+def draw(chances: Array, rng: Rng) -> tuple[int, float]:
+    """An index drawn with the given chances, which sum to 1, and its chance."""
+    point, total, index, last = rng.random(), 0.0, 0, 0
+    for candidate in range(len(chances)):
+        total += chances[candidate]
+        index += int(total <= point)
+        last = candidate if chances[candidate] > 0 else last
+    if not abs(total - 1) < 1e-5:
+        raise ValueError("the probabilities do not sum to 1")
+    index = min(index, last)  # rounding can leave the total just under the point
+    return index, chances[index]

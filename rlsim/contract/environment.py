@@ -1,0 +1,51 @@
+"""The environment decides what happens. The engine owns time limits, resets, seeding and recording."""
+
+from typing import Any, NamedTuple
+
+import attrs
+
+from rlsim.contract.plugin import Plugin
+from rlsim.contract.problem import Problem
+from rlsim.contract.rng import Rng
+
+
+class Outcome(NamedTuple):
+    """What one action led to."""
+
+    state: Any
+    reward: float = 0.0
+    terminated: bool = False  # the episode reached a true ending
+    truncated: bool = False  # the episode was cut short by something other than `Problem.time_limit`
+    info: tuple[float, ...] = ()  # in the order of `Problem.info`
+
+
+@attrs.frozen
+class Environment(Plugin):
+    """Requires `describe`, `reset` and `step`."""
+
+    def describe(self) -> Problem:
+        raise NotImplementedError
+
+    def reset(self, rng: Rng) -> Any:
+        """The state in which an episode starts."""
+        raise NotImplementedError
+
+    def step(self, state: Any, action: Any, rng: Rng) -> Outcome:
+        """Apply an action. The engine has checked it, and has clipped or wrapped a continuous one into its space."""
+        raise NotImplementedError
+
+    def restart(self, state: Any, rng: Rng) -> Any:
+        """`reset` for every episode but the first, for an environment that keeps something from the one before."""
+        return self.reset(rng)
+
+    def observe(self, state: Any) -> Any:
+        """What the policy sees: an int for a Discrete space, otherwise a flat tuple or array."""
+        return state
+
+    def allowed(self, state: Any, action: int) -> bool:
+        """Whether a Discrete action may be taken. At least one must be, unless the episode has terminated."""
+        return True
+
+    def expected_reward(self, state: Any, action: int) -> float:
+        """The true mean reward of an action, for plots to compare estimates with."""
+        raise NotImplementedError

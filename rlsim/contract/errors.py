@@ -1,0 +1,27 @@
+"""The ways in which rlsim stops. Each message names the cause and, where there is one, the remedy."""
+
+import difflib
+import logging
+from collections.abc import Iterable
+
+log = logging.getLogger("rlsim")
+
+
+class InputError(ValueError):
+    """The request cannot be served: a wrong name, setting, pairing or file. Nothing was changed."""
+
+
+class RunError(RuntimeError):
+    """A run began and could not go on. What it had committed stays readable."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped a run, whose file is closed and can be resumed."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among the known ones, with the nearest match."""
+    names = sorted(known)
+    nearest = difflib.get_close_matches(name, names, n=1)
+    guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return InputError(f"There is no {kind} {name!r}.{guess} Choose from: {', '.join(names) or 'nothing'}.")

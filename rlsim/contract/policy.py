@@ -1,0 +1,132 @@
+"""The policy decides which action is taken, and says how likely it was.
+
+`allowed` holds 1 for each Discrete action that may be taken, and is empty for other spaces. Only `learn` and `ascend`
+change memory, so memory is a fold over the recorded steps.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import attrs
+
+from rlsim.contract.choice import best, draw
+from rlsim.contract.plugin import Plugin, defines
+from rlsim.contract.problem import Problem
+from rlsim.contract.rng import Rng
+from rlsim.contract.settings import attached, setting
+from rlsim.contract.spaces import Array
+
+
+@attrs.frozen
+class Policy(Plugin):
+    """Requires `act` or `probabilities`."""
+
+    greedy: bool = setting(False, "always take the likeliest action", kw_only=True)
+    problem: Problem = attached()  # set before `prepare`
+
+    reports: ClassVar[tuple[str, ...]] = ()  # numbers of the memory to record with each episode
+
+    def default_agent(self) -> str:
+        return "frozen"
+
+    def start(self, rng: Rng) -> Any:
+        """The starting memory. This is never compiled, so it may use any Python."""
+        return ()
+
+    def act(self, memory: Any, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
+        """An action and its exact probability or density, or NaN where there is none in closed form."""
+        return draw(self.probabilities(memory, observation, allowed), rng)
+
+    def probabilities(self, memory: Any, observation: Any, allowed: Array) -> Array:
+        """The chance of each of `choices`, for a policy that picks among finitely many actions."""
+        raise NotImplementedError
+
+    def choices(self) -> Sequence[Any] | Array:
+        """The actions that `probabilities` and array-valued `scores` refer to."""
+        return range(self.problem.choices)
+
+    def probability(self, memory: Any, observation: Any, allowed: Array, action: Any) -> float:
+        """The probability or density of any action."""
+        return float(self.probabilities(memory, observation, allowed)[action])
+
+    def likeliest(self, memory: Any, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
+        """`act` under `greedy=true`: the likeliest action, and the chance that it won the tie."""
+        return best(self.probabilities(memory, observation, allowed), rng)
+
+    def scores(self, memory: Any, observation: Any, allowed: Array) -> Mapping[str, Any]:
+        """Named numbers or arrays that explain the choice. This is never compiled."""
+        return {}
+
+
+@attrs.frozen
+class ValuePolicy(Policy):
+    """A policy that estimates each action's value, and learns by moving an estimate toward a target."""
+
+    def default_agent(self) -> str:
+        return "bandit" if self.problem.bandit else "q-learning"
+
+    def value(self, memory: Any, observation: Any, action: Any) -> float:
+        raise NotImplementedError
+
+    def best_value(self, memory: Any, observation: Any, allowed: Array) -> float:
+        """The highest value of an allowed action."""
+        highest = -math.inf
+        for action in range(len(allowed)):
+            if allowed[action]:
+                highest = max(highest, self.value(memory, observation, action))
+        return highest
+
+    def learn(self, memory: Any, observation: Any, action: Any, target: float) -> Any:
+        """The memory after seeing that the action was worth `target`."""
+        raise NotImplementedError
+
+
+@attrs.frozen
+class GradientPolicy(Policy):
+    """A policy with `size` parameters, which learns along a gradient. Gradients are flat float64 arrays."""
+
+    def default_agent(self) -> str:
+        return "reinforce"
+
+    @property
+    def size(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def stride(self) -> float:
+        """How far one parameter can sensibly move in one update. Agents derive `learning_rate=auto` from it."""
+        return 0.01
+
+    def log_probability(self, memory: Any, observation: Any, allowed: Array, action: Any) -> float:
+        raise NotImplementedError
+
+    def add_gradient(
+        self, memory: Any, observation: Any, allowed: Array, action: Any, weight: float, bonus: float, total: Array
+    ) -> tuple[float, float]:
+        """Add the gradient of `weight` · log-probability + `bonus` · entropy to the first `size` elements of `total`.
+
+        Returns that log-probability and entropy.
+        """
+        raise NotImplementedError
+
+    def ascend(self, memory: Any, change: Array) -> Any:
+        """The memory after adding `change` to the parameters."""
+        raise NotImplementedError
+
+
+@attrs.frozen
+class _Greedy:
+    policy: Policy
+
+    def act(self, memory: Any, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
+        return self.policy.likeliest(memory, observation, allowed, rng)
+
+
+def behaviour(policy: Policy) -> Policy | _Greedy:
+    """The object whose `act` honours the policy's `greedy` setting."""
+    return _Greedy(policy) if policy.greedy else policy
+
+
+def can_be_greedy(policy: Policy) -> bool:
+    return defines(policy, "likeliest") or defines(policy, "probabilities")

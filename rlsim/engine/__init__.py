@@ -1,0 +1,1 @@
+"""Runs experiments: the loop (`tile`), its compiler, and the threads and blocks that drive it."""

@@ -1,0 +1,115 @@
+"""Arrays that hold one plugin's state, memory or notes for many runs, and their form in a snapshot."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from rlsim.contract.errors import InputError
+from rlsim.contract.plugin import Plugin, defines
+from rlsim.contract.rows import field_names, like, load, store
+from rlsim.contract.spaces import Array
+from rlsim.engine.compiler.layout import aligned
+
+
+def mapped(function: Callable[[str, Any], Any], value: Any, path: str) -> Any:
+    """The same tuples, with `function(path, leaf)` in place of each leaf."""
+    if not isinstance(value, tuple):
+        return function(path, value)
+    pairs = zip(field_names(value), value, strict=True)
+    return like(value, [mapped(function, member, f"{path}/{name}") for name, member in pairs])
+
+
+def leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, tuple):
+        for name, member in zip(field_names(value), value, strict=True):
+            yield from leaves(member, f"{path}/{name}")
+    else:
+        yield path, value
+
+
+def _annotated(value: Any) -> Any:
+    """The value with a float in each field that is annotated as one."""
+    if not isinstance(value, tuple):
+        return value
+    hints = getattr(type(value), "__annotations__", {})
+    pairs = zip(field_names(value), value, strict=True)
+    floats = (float, "float")
+    return like(value, [float(v) if hints.get(n) in floats and isinstance(v, int) else _annotated(v) for n, v in pairs])
+
+
+def make_bank(example: Any, lanes: int, path: str, widened: Mapping[str, Any]) -> Any:
+    """Room for `lanes` values like the example. `widened` gives the type of fields that outgrew the example's."""
+
+    def field(path: str, leaf: Any) -> Array:
+        numeric = isinstance(leaf, int | float | np.generic | np.ndarray) and np.asarray(leaf).dtype.kind in "biuf"
+        if not numeric:
+            return np.empty(lanes, object)
+        array = np.asarray(leaf)
+        dtype = array.dtype if array.ndim else {"b": bool, "f": np.float64}.get(array.dtype.kind, np.int64)
+        room: Array = aligned((lanes, *array.shape), widened.get(path, dtype))
+        return room
+
+    return mapped(field, _annotated(example), path)
+
+
+def fill(bank: Any, example: Any) -> None:
+    """Put one value in every row."""
+    for (_, field), (_, leaf) in zip(leaves(bank, ""), leaves(example, ""), strict=True):
+        if np.any(leaf) or np.any(np.signbit(leaf)):  # untouched zeros take no memory
+            field[:] = leaf
+
+
+def is_foreign(bank: Any) -> bool:
+    """Whether it holds objects that only the interpreter can use."""
+    return any(field.dtype == object for _, field in leaves(bank, ""))
+
+
+def can_save(plugin: Plugin, bank: Any) -> bool:
+    return not is_foreign(bank) or (defines(plugin, "save") and defines(plugin, "load"))
+
+
+def dataset_path(path: str) -> str:
+    """A value that is not a tuple has the single field `value`."""
+    return f"snapshots/{path}" if "/" in path else f"snapshots/{path}/value"
+
+
+def saved(plugin: Plugin, bank: Any, runs: int, role: str) -> dict[str, Array]:
+    """The first `runs` rows as datasets."""
+    if is_foreign(bank):
+        values = [plugin.save(load(bank, lane)) for lane in range(runs)]
+        bank = make_bank(values[0], runs, role, {})
+        if is_foreign(bank):
+            raise TypeError("save() must return an array, or a named tuple of numbers and arrays")
+        for lane, value in enumerate(values):
+            store(bank, lane, value, role)
+    return {dataset_path(path): field[:runs] for path, field in leaves(bank, role) if field.size}
+
+
+def restore(plugin: Plugin, bank: Any, runs: int, role: str, snapshot: Mapping[str, Array], example: Any) -> None:
+    """The inverse of `saved`."""
+    plain = make_bank(plugin.save(example), runs, role, {}) if is_foreign(bank) else bank
+    fields = {dataset_path(path): field for path, field in leaves(plain, role) if field.size}
+    require_same_shapes(role, {path: field.shape[1:] for path, field in fields.items()}, shapes_in(snapshot, role))
+    for path, field in fields.items():
+        field[:runs] = snapshot[path]
+    for lane in range(runs if plain is not bank else 0):
+        store(bank, lane, plugin.load(load(plain, lane)), role)
+
+
+def shapes_in(snapshot: Mapping[str, Array], role: str) -> dict[str, tuple[int, ...]]:
+    return {path: array.shape[1:] for path, array in snapshot.items() if path.startswith(f"snapshots/{role}/")}
+
+
+def require_same_shapes(
+    role: str, ours: Mapping[str, tuple[int, ...]], recorded: Mapping[str, tuple[int, ...]]
+) -> None:
+    for path in sorted(ours.keys() | recorded.keys()):
+        if ours.get(path) != recorded.get(path):
+            now, then = (
+                f"has the shape {shapes[path]}" if path in shapes else "is absent" for shapes in (ours, recorded)
+            )
+            raise InputError(
+                f"The {role}'s memory does not fit the recording: its field {path.split('/', 2)[2]} {now} here, and "
+                f"{then} there. Use the plugin and the settings that shape it as they were recorded."
+            )

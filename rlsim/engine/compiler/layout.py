@@ -1,0 +1,140 @@
+"""The types of the data that compiled methods use, and that data as a row of 64-bit words.
+
+Numbers and arrays are passed at run time, so changing one does not recompile. Text is part of the layout.
+"""
+
+import inspect
+import struct
+from collections.abc import Collection, Iterator
+from types import FunctionType
+from typing import Any, Literal
+
+import attrs
+import numpy as np
+
+from rlsim.engine.compiler.reach import members, names_in, references
+
+_LONGEST_TUPLE = 32  # longer ones of numbers are passed as arrays
+_DEEPEST = 8
+
+
+@attrs.frozen
+class Layout:
+    """How one value is passed. `detail` is an array's dtype and rank, a text, a None's number type, or a class."""
+
+    kind: Literal["bool", "int", "float", "none", "text", "array", "tuple", "part"]
+    detail: Any = None
+    members: tuple[tuple[str, "Layout"], ...] = ()
+    methods: tuple[tuple[str, FunctionType, bool], ...] = ()  # name, function, and whether it takes `self`
+
+    def describe(self) -> tuple[Any, ...]:
+        """Everything about the layout that compiled code depends on."""
+        detail = self.detail.__name__ if self.kind == "part" else self.detail
+        return self.kind, detail, [(name, member.describe()) for name, member in self.members], self.methods
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.integer | np.floating | np.bool_)
+
+
+def as_constant(value: Any) -> Any:
+    """A list or tuple in the form that Numba takes: numbers of one type, and lists of them as read-only arrays."""
+    if not isinstance(value, list | tuple) or hasattr(value, "_fields"):
+        return value
+    if not all(map(_is_number, value)):
+        return tuple(map(as_constant, value))
+    numbers = np.array(value)
+    numbers.flags.writeable = False
+    return numbers if isinstance(value, list) or len(value) > _LONGEST_TUPLE else tuple(numbers.tolist())
+
+
+def _methods(
+    cls: type, names: frozenset[str], unread: Collection[str]
+) -> tuple[list[tuple[str, FunctionType, bool]], frozenset[str]]:
+    """The methods that the names lead to, and all the names that those methods and their helpers mention."""
+    methods, waiting = [], set(names)
+    while waiting:
+        name = waiting.pop()
+        found = inspect.getattr_static(cls, name, None) if hasattr(cls, name) else None
+        function = found.__func__ if isinstance(found, staticmethod) else found
+        if inspect.isfunction(function):
+            methods.append((name, function, function is found))
+        if inspect.isfunction(function) and name not in unread:
+            # A helper that is given `self` may use its attributes too.
+            helpers = {function, *filter(inspect.isfunction, references(function).values())}
+            mentioned = frozenset().union(*(names_in(helper.__code__) for helper in helpers))
+            waiting |= mentioned - names
+            names |= mentioned
+    return sorted(methods, key=lambda method: method[0]), names
+
+
+def survey(value: Any, names: frozenset[str], depth: int = 0) -> Layout | None:
+    """The layout of the attributes that code mentioning `names` can use; None if the value cannot be passed."""
+    value = as_constant(value)
+    if isinstance(value, bool | np.bool_):
+        return Layout("bool")
+    if _is_number(value):
+        return (
+            Layout("float") if isinstance(value, float | np.floating) else Layout("int") if abs(value) < 2**63 else None
+        )
+    if isinstance(value, str):
+        return Layout("text", str(value))
+    if isinstance(value, np.ndarray):
+        passable = value.dtype.kind in "biuf" and value.dtype != np.float16
+        return Layout("array", (value.dtype.name, value.ndim, value.flags.writeable)) if passable else None
+    if depth > _DEEPEST:
+        return None
+    if isinstance(value, tuple) and len(value) <= _LONGEST_TUPLE:
+        items = [(str(index), survey(item, names, depth + 1)) for index, item in enumerate(value)]
+        known = tuple((index, item) for index, item in items if item)
+        return Layout("tuple", type(value), known) if len(known) == len(items) else None
+    return survey_part(value, names, depth) if attrs.has(type(value)) else None
+
+
+def survey_part(part: Any, names: frozenset[str], depth: int = 0, unread: Collection[str] = ()) -> Layout:
+    """`survey` for an attrs object. What its `unread` methods use is left out."""
+    methods, names = _methods(type(part), names, unread)
+    fields, found = attrs.fields_dict(type(part)), []
+    attributes = (names & set(dir(part))) - {name for name, _, _ in methods}
+    for name, value in members(part, attributes).items():
+        if value is None:  # typed as optional, so that both `is None` and arithmetic compile
+            whole = name in fields and "int" in str(fields[name].type)
+            found.append((name, Layout("none", "int64" if whole else "float64")))
+        elif member := survey(value, names, depth + 1):
+            found.append((name, member))
+    return Layout("part", type(part), tuple(found), tuple(methods))
+
+
+def pack(layout: Layout, value: Any, alive: list[Any], depth: int = 0) -> Iterator[int]:
+    """The words of a value. `alive` collects the arrays that they point to.
+
+    The outermost object's arrays are shared with Python. Its parts get their own copy of each writeable array,
+    so that threads do not share scratch space and no two arrays overlap.
+    """
+    value = as_constant(value)
+    if layout.kind in ("bool", "int"):
+        yield int(value)
+    elif layout.kind == "float":
+        yield struct.unpack("q", struct.pack("d", value))[0]
+    elif layout.kind == "array":
+        private = depth > 1 and value.flags.writeable
+        alive.append(array := _apart(value) if private else np.asarray(value, order="C"))
+        yield from (array.ctypes.data, *array.shape)
+    for name, member in layout.members:
+        if layout.kind == "part":
+            yield from pack(member, getattr(value, name), alive, depth + 1)
+        else:
+            yield from pack(member, value[int(name)], alive, depth)
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> Any:
+    """Zeros on cache lines of their own: vector loads are fastest there, and no other thread's writes disturb them."""
+    size = int(np.prod(shape, dtype=np.int64)) * np.dtype(dtype).itemsize
+    room = np.zeros(size + 256, np.uint8)
+    return np.ndarray(shape, dtype, room, 128 - room.ctypes.data % 64)
+
+
+def _apart(array: Any) -> Any:
+    copy = aligned(array.shape, array.dtype)
+    copy[...] = array
+    return copy

@@ -1,0 +1,299 @@
+"""Some or all runs of an experiment, advanced together a block of steps at a time.
+
+Neither the size of a block nor the division into teams and threads affects any value.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from rlsim.contract.errors import InputError, log
+from rlsim.contract.rng import RESET, Rng, run_keys
+from rlsim.contract.rows import load
+from rlsim.contract.spaces import Array
+from rlsim.engine import banks, outfit
+from rlsim.engine.crew import Crew, default_threads
+from rlsim.engine.experiment import Experiment
+from rlsim.engine.team import STARTS, Sheet, Team
+from rlsim.experiment.blame import blaming
+from rlsim.recording.format import split
+
+_LANES = 64
+_BLOCK_SECONDS = 0.1
+_BLOCK_STEPS = 4_000_000  # over all runs; bounds the episodes that wait in memory
+_STAGES = {"reset": ["environment"], "move": ["environment"], "act": ["policy"], "learn": ["agent", "policy"]}
+
+
+class Abandoned(Exception):
+    """A block was given up half done, so the simulation cannot go on."""
+
+
+def team_width(runs: int, threads: int | None) -> int:
+    """How many runs share a tile: enough to fill vectors and chunks, few enough to occupy every thread."""
+    threads = threads or default_threads()
+    teams = min(math.ceil(runs / _LANES), max(32, 4 * threads))
+    width = math.ceil(runs / (math.ceil(teams / threads) * threads))
+    return width if width < _LANES else math.ceil(width / 16) * 16
+
+
+def _require_memory(size: int, runs: int) -> None:
+    if size * runs > 100 << 20:
+        import psutil
+
+        if 2 * size * runs > (free := psutil.virtual_memory().available):  # a snapshot is a second copy
+            raise InputError(
+                f"{runs:,} runs need {2 * size * runs / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
+                "Use fewer runs, or settings that make the policy smaller."
+            )
+
+
+def merge_episodes(batches: list[dict[str, Array]]) -> dict[str, Array]:
+    """Batches, each in order and listed by run, as one table ordered by last step, then run."""
+    if len(batches) < 2:
+        return batches[0] if batches else {}
+    rows = {path: np.concatenate([batch[path] for batch in batches]) for path in batches[0]}
+    ends = rows["episodes/start"] + rows["episodes/length"]
+    ends -= ends.min()
+    order = np.argsort(ends.astype(np.min_scalar_type(ends.max())), kind="stable")  # 16 bits sort by radix
+    return {path: values.take(order, axis=0) for path, values in rows.items()}
+
+
+class Simulation:
+    """Call `start` or `restore`, then `advance`. With a `height`, steps are kept in bands of that many rows."""
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        runs: range,
+        width: int,
+        height: int,
+        threads: int | None = None,
+        widened: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.experiment, self.runs, self.height = experiment, runs, height
+        self.step, self.cast, self._era = 0, experiment.cast(-1), -1
+        self.give_up: Callable[[], bool] = lambda: False  # asked when a block overruns
+        self._crew, self._stride, self._threaded = Crew(threads or default_threads()), 16, False
+        self._examples, self._alike = self._make_examples()
+        header = experiment.header
+        held = [getattr(leaf, "nbytes", 8) for one in self._examples.values() for _, leaf in banks.leaves(one, "")]
+        problem = self.cast.problem
+        _require_memory(
+            sum(held) + 24 * problem.choices * problem.bandit + 40 * problem.observations.size + 150, len(runs)
+        )
+        self.teams = []
+        for first in range(runs.start, runs.stop, width):
+            made = {role: banks.make_bank(one, width, role, widened or {}) for role, one in self._examples.items()}
+            tile = outfit.make_tile(
+                self.cast,
+                made,
+                header.seed or 0,
+                range(first, first + width),
+                height,
+                halt=self._crew.halt,
+                episode_budget=header.budget.episodes or outfit.NEVER,
+                **outfit.players(self.cast, None),
+            )
+            self.teams.append(Team(range(first, min(first + width, runs.stop)), tile, self.cast))
+        self.saveable = [
+            role for role in outfit.BANKS if banks.can_save(getattr(self.cast, role), self.teams[0].bank(role))
+        ]
+
+    def _make_examples(self) -> tuple[dict[str, Any], dict[str, bool]]:
+        """One state, memory and notes, and whether each is the same for every run."""
+        key, examples, alike = int(run_keys(self.experiment.header.seed or 0, self.runs[:1])[0]), {}, {}
+        for role, stream in {"environment": RESET, **STARTS}.items():
+            rng, plugin = Rng(key, 0, stream), getattr(self.cast, role)
+            with blaming(role, self.cast.found[role].name):
+                examples[role] = plugin.reset(rng) if role == "environment" else plugin.start(rng)
+            examples[role] = () if examples[role] is None else examples[role]
+            alike[role] = rng.tick() == Rng(key, 0, stream).tick()
+        return examples, alike
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._crew.close()
+
+    def recast(self, experiment: Experiment) -> None:
+        """Go on under another header: a fork, or a new budget."""
+        self.experiment, self._era = experiment, -1
+        for team in self.teams:
+            team.tile = attrs.evolve(team.tile, episode_budget=experiment.header.budget.episodes or outfit.NEVER)
+            team.line_up(self.step, fresh=False)
+        self._enter_era(self.step)
+
+    def _enter_era(self, step: int) -> None:
+        """Give the tiles the plugins in force at a step, compiled unless the experiment is interpreted."""
+        if self._era == self.experiment.era(step):
+            return
+        self._era, self.cast = self.experiment.era(step), self.experiment.cast(step)
+        if self._era:
+            for role, example in self._make_examples()[0].items():
+                now, then = (
+                    {
+                        k: np.shape(v)
+                        for k, v in banks.leaves(one, f"/{role}")
+                        if isinstance(v, int | float | np.ndarray)
+                    }
+                    for one in (example, self._examples[role])
+                )
+                banks.require_same_shapes(role, now, then)
+        for team in self.teams:
+            team.tile = attrs.evolve(team.tile, **outfit.players(self.cast, self.experiment.forced(step)))
+            team.cast, team.advance = self.cast, team.tile.advance
+        if not self.experiment.header.interpret:
+            program = self._compile()
+            self._threaded = program.native
+            for team in self.teams:
+                team.advance = program.bind(team.tile)
+
+    def _compile(self) -> Any:
+        from rlsim.engine.compiler.program import Program
+
+        compiles = {}
+        for role in outfit.BANKS:
+            declared, foreign = getattr(self.cast, role).compiled, banks.is_foreign(self.teams[0].bank(role))
+            compiles[role] = declared and not foreign
+            if declared and foreign:
+                log.warning(
+                    "The %s %s runs interpreted: it holds more than numbers and arrays.",
+                    role,
+                    self.cast.found[role].name,
+                )
+        stages = {stage: all(compiles[role] for role in roles) for stage, roles in _STAGES.items()}
+        program = Program(self.teams[0].tile, "advance", stages, self.cast.title)
+        reasons = {why: _STAGES[stage][0] for stage, why in reversed(program.failures.items())}
+        for why, role in reasons.items():
+            log.warning("The %s %s runs interpreted, which is slower. %s.", role, self.cast.found[role].name, why)
+        return program
+
+    def _shares(self, snapshot: Mapping[str, Array]) -> Iterator[tuple[Team, dict[str, Array]]]:
+        for team in self.teams:
+            rows = slice(team.runs.start - self.runs.start, team.runs.stop - self.runs.start)
+            yield team, {path: values[rows] for path, values in snapshot.items()}
+
+    def _restore_role(self, role: str, snapshot: Mapping[str, Array]) -> None:
+        for team, share in self._shares(snapshot):
+            with blaming(role, self.cast.found[role].name):
+                banks.restore(
+                    getattr(self.cast, role), team.bank(role), len(team.runs), role, share, self._examples[role]
+                )
+
+    def start(self, memory: Mapping[str, Array] | None = None) -> None:
+        """Begin at step 0, with the policy's own starting memory or that of a snapshot."""
+        for team in self.teams:
+            for role in STARTS:
+                if role != "policy" or memory is None:
+                    team.start(role, self._examples[role], self._alike[role] and not banks.is_foreign(team.bank(role)))
+            team.line_up(0, fresh=True)
+        if memory is not None:
+            self._restore_role("policy", memory)
+        self._enter_era(-1)
+        self._play(self.teams, 0, 0, None)
+
+    def restore(self, step: int, snapshot: Mapping[str, Array]) -> None:
+        for role in outfit.BANKS:
+            self._restore_role(role, snapshot)
+        for team, share in self._shares(snapshot):
+            fields = outfit.engine_state(team.tile)
+            banks.require_same_shapes("engine", banks.shapes_in(fields, "engine"), banks.shapes_in(share, "engine"))
+            for path, field in fields.items():
+                field[: len(team.runs)] = share[path]
+            team.line_up(step, fresh=False)
+        self.step = step
+
+    def _gather(self, part: Callable[[Team], Mapping[str, Array]]) -> dict[str, Array]:
+        parts = [{path: values[: len(team.runs)] for path, values in part(team).items()} for team in self.teams]
+        return {path: np.concatenate([one[path] for one in parts]) for path in parts[0]}
+
+    def snapshot(self) -> dict[str, Array]:
+        """The datasets of `snapshots/`, each with a row for each run."""
+
+        def part(team: Team) -> dict[str, Array]:
+            fields = outfit.engine_state(team.tile)
+            for role in self.saveable:
+                with blaming(role, self.cast.found[role].name):
+                    fields |= banks.saved(getattr(self.cast, role), team.bank(role), len(team.runs), role)
+            return fields
+
+        return self._gather(part)
+
+    def runs_table(self) -> dict[str, Array]:
+        def part(team: Team) -> dict[str, Array]:
+            tile = team.tile
+            last = split(self.cast.problem.observations, tile.narrow_observation, "runs/last_observation")
+            allowed = {"runs/last_allowed": tile.next_allowed} if tile.restricted else {}
+            return {"runs/length": team.lengths, "runs/total_reward": tile.total_reward, **last, **allowed}
+
+        return self._gather(part)
+
+    def totals(self) -> dict[str, Array]:
+        """One row of `totals/`."""
+        paths = ["totals/reward", *(f"totals/info/{name}" for name in self.cast.problem.info)]
+        row = self._gather(lambda team: dict(zip(paths, [team.tile.total_reward, *team.tile.total_info], strict=True)))
+        past_end = np.concatenate([team.lengths for team in self.teams]) < self.step
+        return {path: np.where(past_end, np.nan, values)[None] for path, values in row.items()}
+
+    def held(self, role: str, run: int) -> Any:
+        """One run's state, memory or notes as its plugin sees it."""
+        team = next(team for team in self.teams if run in team.runs)
+        return load(team.bank(role), run - team.runs.start)
+
+    @property
+    def playing(self) -> bool:
+        return any(team.playing for team in self.teams)
+
+    @property
+    def top(self) -> int:
+        """The step in the first row of the band that the next step goes in."""
+        return self.step - self.step % self.height if self.height else 0
+
+    def advance(self, limit: int, sink: Callable[[Sheet], None] | None = None) -> list[dict[str, Array]]:
+        """Play one block, no further than step `limit`, and return the batches of episodes that ended in it.
+
+        `sink` is given each team's steps, on the thread that played them.
+        """
+        self._enter_era(self.step)
+        first, top, began = self.step, self.top, time.perf_counter()
+        ends = [limit, first + self._stride, *(fork.step for fork in self.experiment.header.forks if fork.step > first)]
+        goal = min([*ends, top + self.height] if self.height else ends)
+        self._play(self.teams, goal, top, sink)
+        self.step = max(team.step for team in self.teams)
+        unsunk = [team for team in self.teams if team.step < goal]
+        while behind := [team for team in self.teams if team.playing and team.step < self.step]:
+            if self.give_up():
+                raise Abandoned
+            self._play(behind, self.step, top, None)
+        for team in unsunk:
+            team.step = self.step
+            if sink and self.step > first:
+                sink(team.sheet(top, range(first, self.step)))
+        pace = (self.step - first) / max(time.perf_counter() - began, 1e-6)
+        most = math.inf if self.cast.problem.endless else _BLOCK_STEPS // len(self.runs)
+        if self.step - first == self._stride or pace * _BLOCK_SECONDS * 2 < self.step - first:
+            self._stride = max(1, int(min(pace * _BLOCK_SECONDS, 16 * self._stride, most)))
+        batches = [batch for team in self.teams for batch in team.episodes]
+        for team in self.teams:
+            team.episodes = []
+        return batches
+
+    def _play(self, teams: list[Team], goal: int, top: int, sink: Callable[[Sheet], None] | None) -> None:
+        def work(team: Team) -> None:
+            team.play(goal, top)
+            if sink and team.step == goal and not team.fault:
+                sink(team.sheet(top, range(self.step, goal)))
+
+        self._crew.each(work, teams, self._threaded)
+        if faults := [team.fault for team in teams if team.fault]:
+            raise min(faults, key=lambda fault: fault.step)
+
+    def sheets(self) -> Iterator[Sheet]:
+        """The band that is part-filled."""
+        if self.height and self.step > self.top:
+            yield from (team.sheet(self.top, range(self.top, self.step)) for team in self.teams)

@@ -1,0 +1,125 @@
+"""Values as people type them, turned into the type that a setting or an option declares."""
+
+import contextlib
+import math
+import tomllib
+import types
+import typing
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any, Literal
+
+from rlsim.contract.errors import InputError
+
+_SUFFIXES = {"k": 10**3, "K": 10**3, "M": 10**6, "G": 10**9}
+_LISTS = (list, tuple, Sequence)
+
+
+def parse_value(text: str) -> Any:
+    """A TOML value or a bare word."""
+    with contextlib.suppress(ValueError):
+        return tomllib.loads(f"value = {text}")["value"]
+    return {"True": True, "False": False}.get(text, text)
+
+
+def parse_assignments(words: Iterable[str]) -> dict[str, Any]:
+    """KEY=VALUE words."""
+    settings = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        if not key or not equals:
+            raise InputError(f"{word!r} is not a setting. Write KEY=VALUE, with no spaces.")
+        if key in settings:
+            raise InputError(f"{key} is given twice. Keep one.")
+        settings[key] = parse_value(text)
+    return settings
+
+
+def _whole(value: Any) -> int:
+    """100000, 100_000, 1e5 and 100k."""
+    if isinstance(value, str):
+        digits, scale = (value[:-1], _SUFFIXES[value[-1]]) if value[-1:] in _SUFFIXES else (value, 1)
+        value = Decimal(digits) * scale
+    if isinstance(value, bool) or not abs(value) < 2**70 or value != int(value):
+        raise ValueError
+    return int(value)
+
+
+def count(value: Any, name: str, least: int = 1, most: int = 2**60) -> int:
+    with contextlib.suppress(ValueError, TypeError, ArithmeticError):
+        if least <= (number := _whole(value)) <= most:
+            return number
+    bounds = f"of at least {least}" if most == 2**60 else f"from {least} to {most:,}"
+    raise InputError(f"{name} must be a whole number {bounds}, such as {max(least, min(100, most))}, not {value!r}.")
+
+
+def _options(kind: Any) -> tuple[Any, ...]:
+    return typing.get_args(kind) if typing.get_origin(kind) in (typing.Union, types.UnionType) else (kind,)
+
+
+def _convert(value: Any, kind: Any) -> Any:
+    origin, inner = typing.get_origin(kind) or kind, typing.get_args(kind)
+    listed = isinstance(value, list | tuple)
+    if kind is int:
+        return _whole(value)
+    if kind is float and not isinstance(value, bool):
+        return float(value)
+    if kind is str and isinstance(value, str | int | float):
+        return str(value).lower() if isinstance(value, bool) else str(value)
+    if kind is type(None) and value in (None, "none", "None"):
+        return None
+    if origin is Literal and value in inner:
+        return inner[inner.index(value)]
+    if origin is tuple and inner and ... not in inner and listed:
+        return tuple(convert(member, one) for member, one in zip(value, inner, strict=True))
+    if origin in _LISTS and (origin is not tuple or ... in inner or not inner):
+        members = [convert(member, inner[0] if inner else Any) for member in (value if listed else [value])]
+        return members if origin is list else tuple(members)
+    if origin in (bool, dict) and isinstance(value, origin):
+        return value
+    if origin in (float, str, bool, dict, tuple, Literal, type(None)):
+        raise ValueError
+    return value  # a type of the plugin's own
+
+
+def convert(value: Any, kind: Any) -> Any:
+    """Raises `ValueError` if the value is not of that kind."""
+    if hasattr(value, "tolist") and kind is not Any and not isinstance(value, kind if isinstance(kind, type) else ()):
+        value = value.tolist()
+    words_first = sorted(
+        _options(kind), key=lambda one: one is not type(None) and typing.get_origin(one) is not Literal
+    )
+    for option in words_first:
+        with contextlib.suppress(ValueError, TypeError, ArithmeticError):
+            return _convert(value, option)
+    raise ValueError
+
+
+def in_words(kind: Any) -> str:
+    """What a value of this kind looks like."""
+    words = []
+    for option in _options(kind):
+        origin, inner = typing.get_origin(option) or option, typing.get_args(option)
+        if origin is Literal:
+            words += map(str, inner)
+        elif origin in _LISTS:
+            words.append(f"a list (each {in_words(inner[0])})" if inner else "a list")
+        else:
+            names = {int: "a whole number", float: "a number", bool: "true or false", str: "text", type(None): "none"}
+            words.append(names.get(origin, "a table" if origin is dict else "any value"))
+    return " or ".join(words)
+
+
+def as_typed(value: Any) -> str:
+    """The text that `parse_value` and `convert` turn back into this value."""
+    if isinstance(value, list | tuple):
+        return f"[{','.join(_quoted(member) for member in value)}]"
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{_quoted(str(key))}={_quoted(member)}' for key, member in value.items())}}}"
+    if isinstance(value, float) and math.isfinite(value) and value == int(value) and abs(value) < 1e15:
+        return str(int(value))
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def _quoted(value: Any) -> str:
+    return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"' if isinstance(value, str) else as_typed(value)

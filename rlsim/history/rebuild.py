@@ -1,0 +1,141 @@
+"""Simulates a recording again, from a snapshot or from the start, and checks that it repeats what was recorded."""
+
+import bisect
+import contextlib
+from collections.abc import Iterator
+
+import attrs
+import numpy as np
+
+from rlsim.contract.errors import InputError
+from rlsim.contract.spaces import Array
+from rlsim.engine.experiment import Experiment
+from rlsim.engine.outfit import BANKS, NEVER
+from rlsim.engine.recorder import next_mark
+from rlsim.engine.simulation import Simulation, merge_episodes, team_width
+from rlsim.engine.team import Sheet
+from rlsim.history.compare import Departure, Difference, earliest, first_difference, first_episode_difference
+from rlsim.history.episodes import EpisodeCursor
+from rlsim.recording.copy import width_of
+from rlsim.recording.format import MARKS, band_height
+from rlsim.recording.reader import Reader
+
+
+def read_snapshot(reader: Reader, index: int, runs: range, part: str = "snapshots") -> dict[str, Array]:
+    paths = [path for path in reader.below(part) if path != "snapshots/step"]
+    return {path: rows[0] for path, rows in reader.read_many(paths, range(index, index + 1), runs).items()}
+
+
+def snapshot_before(reader: Reader, step: int) -> tuple[int, int]:
+    """The index and step of the last snapshot that is not after a step."""
+    taken = reader.read("snapshots/step").tolist()
+    if not taken:
+        raise InputError(f"{reader.path} has no snapshots: it was recorded from another program's loop.")
+    index = max(0, bisect.bisect_right(taken, step) - 1)
+    return index, taken[index]
+
+
+class Replay:
+    """A simulation of some runs that is compared with the recording as it advances. Raises `Departure`.
+
+    With `steps`, single steps are produced even if the file keeps none. `thorough` compares episodes as well as steps.
+    """
+
+    def __init__(
+        self,
+        reader: Reader,
+        experiment: Experiment,
+        runs: range,
+        threads: int | None = None,
+        steps: bool = False,
+        thorough: bool = False,
+    ) -> None:
+        self.reader, self.experiment, self.runs = reader, experiment, runs
+        header, recorded_width = reader.header, width_of(reader)
+        width = recorded_width if recorded_width and len(runs) == header.runs else team_width(len(runs), threads)
+        height = band_height(attrs.evolve(header, runs=len(runs)), width) if steps else 0
+        if recorded_width:
+            height = reader.chunks["steps/reward"][0]
+        types = {
+            path.removeprefix("snapshots/").removesuffix(suffix): column.dtype
+            for path, column in reader.columns.items()
+            for suffix in ("", "/value")
+            if column.table == "snapshots"
+        }
+        self.simulation = Simulation(experiment, runs, width, height, threads, types)
+        self._checks_episodes = thorough or not recorded_width
+        self._episodes: EpisodeCursor | None = None
+
+    def start(self) -> None:
+        inherited = self.reader.header.origin is not None
+        self.simulation.start(read_snapshot(self.reader, 0, self.runs, "snapshots/policy") if inherited else None)
+
+    def seek(self, step: int) -> None:
+        """Go to a step. Snapshots are only believed of plugins that have not changed since."""
+        index, taken = snapshot_before(self.reader, step)
+        if taken and len(self.simulation.saveable) == len(BANKS) and not self.experiment.changes():
+            self.simulation.restore(taken, read_snapshot(self.reader, index, self.runs))
+        else:
+            self.start()
+        while self.simulation.step < step:
+            self.advance(step)
+
+    def advance(self, limit: int) -> list[Sheet]:
+        """Play and check one block. The sheets hold its steps until the next call."""
+        simulation, reader, first = self.simulation, self.reader, self.simulation.step
+        summary = reader.header.keep == "summary"
+        sheets: list[Sheet] = []
+        found: list[Difference | None] = []
+
+        def check(sheet: Sheet) -> None:
+            sheets.append(sheet)
+            if not summary:
+                recorded = reader.read_many(sheet.columns, sheet.steps, sheet.runs)
+                found.append(first_difference(recorded, sheet.played(), sheet.steps.start, sheet.runs.start))
+
+        batches = simulation.advance(
+            min(limit, next_mark(first)) if summary else limit, check if simulation.height else None
+        )
+        if self._checks_episodes:
+            self._episodes = self._episodes or EpisodeCursor(reader, first, self.runs)
+            found.append(first_episode_difference(self._episodes.until(simulation.step), merge_episodes(batches)))
+        if summary and simulation.step == next_mark(first):
+            row, totals = bisect.bisect_left(MARKS, simulation.step), simulation.totals()
+            recorded = reader.read_many(totals, range(row, row + 1), self.runs)
+            found.append(first_difference(recorded, totals, simulation.step - 1, self.runs.start))
+        if simulation.step == first and not simulation.playing:
+            found.append(Difference(first, self.runs.start, "runs/length", "more steps", first))
+        if difference := earliest(found):
+            raise Departure(difference, self.experiment.changes())
+        return sorted(sheets, key=lambda sheet: sheet.runs.start)
+
+    def finish(self) -> None:
+        """At the end of the recording, no episode may be left over."""
+        left = (self._episodes or EpisodeCursor(self.reader, 0, self.runs)).until(NEVER)
+        if difference := first_episode_difference(left, {}):
+            raise Departure(difference)
+
+
+@contextlib.contextmanager
+def replay_from(
+    reader: Reader, experiment: Experiment, step: int, runs: range, threads: int | None = None, steps: bool = False
+) -> Iterator[Replay]:
+    """A replay that stands before a step."""
+    replay = Replay(reader, experiment, runs, threads, steps)
+    with replay.simulation:
+        replay.seek(step)
+        yield replay
+
+
+def regenerated(
+    reader: Reader, experiment: Experiment, steps: range, runs: range
+) -> Iterator[tuple[range, dict[str, Array]]]:
+    """The datasets of `steps/` for a file that does not keep them, a block at a time."""
+    with replay_from(reader, experiment, steps.start, runs, steps=True) as replay:
+        while replay.simulation.step < steps.stop:
+            if sheets := replay.advance(steps.stop):
+                played = [sheet.played() for sheet in sheets]
+                yield (
+                    sheets[0].steps,
+                    {path: np.concatenate([one[path] for one in played], axis=1) for path in played[0]},
+                )

@@ -1,0 +1,57 @@
+"""Building blocks for plugins. Each is a frozen attrs class or a plain function, so it compiles with its user.
+
+Parts are compiled without bounds checks, to run in vector lanes, so each checks the sizes that it is given.
+"""
+
+from rlsim.contract.choice import best, break_tie, draw, leaders
+from rlsim.contract.policy import behaviour
+from rlsim.contract.rows import load, store, stretch
+from rlsim.contract.spaces import element_names, is_whole, leaves, whole_elements, zeros
+from rlsim.parts.heads import Gaussian, Softmax
+from rlsim.parts.inputs import inputs_for
+from rlsim.parts.learners import DiscountingAgent, GradientAgent, require_policy
+from rlsim.parts.network import Network
+from rlsim.parts.optimizer import Optimizer, norm
+from rlsim.parts.returns import ReturnSums, add_reward, advantages, standardizer
+from rlsim.parts.schedule import Schedule
+from rlsim.parts.table import Table, TablePolicy
+from rlsim.parts.uniform import any_allowed, count_allowed, uniform_over
+from rlsim.parts.vectors import add_scaled, clear, scale
+
+__all__ = [
+    "DiscountingAgent",
+    "Gaussian",
+    "GradientAgent",
+    "Network",
+    "Optimizer",
+    "ReturnSums",
+    "Schedule",
+    "Softmax",
+    "Table",
+    "TablePolicy",
+    "add_reward",
+    "add_scaled",
+    "standardizer",
+    "stretch",
+    "advantages",
+    "any_allowed",
+    "behaviour",
+    "best",
+    "break_tie",
+    "clear",
+    "count_allowed",
+    "draw",
+    "element_names",
+    "inputs_for",
+    "is_whole",
+    "leaders",
+    "leaves",
+    "load",
+    "norm",
+    "require_policy",
+    "scale",
+    "store",
+    "uniform_over",
+    "whole_elements",
+    "zeros",
+]

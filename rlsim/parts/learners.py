@@ -1,0 +1,65 @@
+"""The settings and checks that agents share."""
+
+from functools import cached_property
+from typing import Literal, Self
+
+import attrs
+
+from rlsim.contract.agent import Agent
+from rlsim.contract.errors import InputError
+from rlsim.contract.policy import GradientPolicy, ValuePolicy
+from rlsim.contract.settings import AUTO, Auto, setting
+from rlsim.parts.optimizer import Optimizer
+from rlsim.parts.schedule import Schedule
+
+
+def require_policy(agent: Agent, kind: type[ValuePolicy] | type[GradientPolicy]) -> None:
+    """Refuse a policy that the agent cannot teach, and name an agent that can."""
+    if not isinstance(agent.policy, kind):
+        needs = "keeps values, such as eg or ucb" if kind is ValuePolicy else "learns along a gradient, such as pg"
+        raise InputError(
+            f"This agent needs a policy that {needs}. This policy works with --agent {agent.policy.default_agent()}."
+        )
+
+
+@attrs.frozen(kw_only=True)
+class DiscountingAgent(Agent):
+    discount: float | Auto = setting(
+        AUTO, "worth of a reward one step later; auto is the environment's", at_least=0, at_most=1
+    )
+
+    def prepare(self) -> Self:
+        return attrs.evolve(self, discount=self.problem.discount) if self.discount == AUTO else self
+
+    @cached_property
+    def gamma(self) -> float:
+        """`discount`, once it is resolved."""
+        return float(self.discount)
+
+
+@attrs.frozen(kw_only=True)
+class GradientAgent(DiscountingAgent):
+    learning_rate: float | Auto = setting(AUTO, "size of an update; auto suits the policy", above=0)
+    final_learning_rate: float | None = setting(None, "the rate moves in a line to this over decay_steps", at_least=0)
+    decay_steps: int = setting(100_000, "steps until final_learning_rate is reached", at_least=1)
+    optimizer: Literal["adam", "sgd"] = setting("adam", "sgd takes plain gradient steps")
+    entropy_bonus: float = setting(0.0, "weight of the policy's entropy in what is maximised", at_least=0)
+
+    reports = ("loss", "entropy", "gradient_norm")
+
+    def usual_rate(self) -> float:
+        return float(self.policy.stride)
+
+    def prepare(self) -> Self:
+        require_policy(self, GradientPolicy)
+        return attrs.evolve(
+            super().prepare(), learning_rate=self.usual_rate() if self.learning_rate == AUTO else self.learning_rate
+        )
+
+    @cached_property
+    def rate(self) -> Schedule:
+        return Schedule.of(float(self.learning_rate), self.final_learning_rate, self.decay_steps)
+
+    @cached_property
+    def climber(self) -> Optimizer:
+        return Optimizer(self.policy.size, self.optimizer == "adam")

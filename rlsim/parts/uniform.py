@@ -1,0 +1,90 @@
+"""Actions drawn uniformly from any space."""
+
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+
+from rlsim.contract.errors import InputError
+from rlsim.contract.problem import Problem
+from rlsim.contract.rng import Rng
+from rlsim.contract.spaces import Array, element_names, whole_elements
+
+
+def count_allowed(allowed: Array) -> int:
+    count = 0
+    for action in range(len(allowed)):
+        count += int(allowed[action] != 0)
+    return count
+
+
+def any_allowed(allowed: Array, count: int, rng: Rng) -> int:
+    """One of the `count` allowed actions, uniformly."""
+    skip = rng.integers(count)
+    for action in range(len(allowed)):
+        skip -= int(allowed[action] != 0)
+        if skip < 0:
+            return action
+    raise ValueError("no action is allowed")
+
+
+@attrs.frozen
+class _AnyChoice:
+    count: int
+
+    def draw(self, allowed: Array, rng: Rng) -> tuple[int, float]:
+        return rng.integers(self.count), 1.0 / self.count
+
+    def chance(self, allowed: Array, action: int) -> float:
+        return 1.0 / self.count
+
+
+@attrs.frozen
+class _AnyAllowed:
+    def draw(self, allowed: Array, rng: Rng) -> tuple[int, float]:
+        count = count_allowed(allowed)
+        return any_allowed(allowed, count, rng), 1.0 / count
+
+    def chance(self, allowed: Array, action: int) -> float:
+        return 1.0 / count_allowed(allowed) if 0 <= action < len(allowed) and allowed[action] else 0.0
+
+
+@attrs.frozen
+class _AnyPoint:
+    low: Array
+    width: Array
+    whole: Array
+    density: float
+    point: Array
+
+    def draw(self, allowed: Array, rng: Rng) -> tuple[Array, float]:
+        for index in range(len(self.point)):
+            offset = self.width[index] * rng.random()
+            self.point[index] = self.low[index] + (np.floor(offset) if self.whole[index] else offset)
+        return self.point, self.density
+
+    def chance(self, allowed: Array, action: Array) -> float:
+        inside = len(action) == len(self.point)
+        for index in range(len(self.point) * inside):
+            low, high = self.low[index], self.low[index] + self.width[index]
+            inside &= np.float32(low) <= np.float32(action[index]) <= np.float32(high)
+        return self.density if inside else 0.0
+
+
+def uniform_over(problem: Problem) -> Any:
+    """An object with `draw(allowed, rng)`, which is a policy's `act`, and `chance(allowed, action)`.
+
+    A continuous dimension is drawn from its typical range, where it has one.
+    """
+    if problem.choices:
+        return _AnyAllowed() if problem.restricted else _AnyChoice(problem.choices)
+    whole = whole_elements(problem.actions)
+    low, high = np.array([element.span for element in problem.actions.elements]).T
+    for name, bounded in zip(element_names(problem.actions), np.isfinite(high - low), strict=True):
+        if not bounded:
+            raise InputError(
+                f"The action {name} is unbounded, so it cannot be drawn uniformly. The policy pg can play it."
+            )
+    width = high - low + whole
+    return _AnyPoint(low, width, whole, math.prod(1 / float(one) for one in width if one), np.zeros(len(low)))

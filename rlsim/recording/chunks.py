@@ -1,0 +1,97 @@
+"""The bytes of one chunk. Whichever form it has, a chunk carries a checksum.
+
+A finished chunk is a zlib stream, which any HDF5 reader inflates. A part-filled chunk of a file that is still open is
+raw: rewriting it in place then never disturbs the rows that are committed. Its unused end holds their checksum.
+"""
+
+import itertools
+import math
+import struct
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from isal import isal_zlib
+
+from rlsim.contract.spaces import Array
+
+RAW, DEFLATED = 1, 0  # HDF5's filter masks
+
+_TRAILER = struct.Struct("<II")  # bytes in use, and their CRC
+_BLOCK = 0xFFFF  # the longest stored block of a deflate stream
+_SAMPLE = 4096
+_scratch = threading.local()
+
+
+def corners(box: Sequence[range], chunk: Sequence[int]) -> Iterator[tuple[int, ...]]:
+    """The first index of each chunk that overlaps a box."""
+    edges = (
+        range(span.start - span.start % size, span.stop, size) if span else ()
+        for span, size in zip(box, chunk, strict=True)
+    )
+    return itertools.product(*edges)
+
+
+def _bytes(chunk: Array) -> Array:
+    return np.ascontiguousarray(chunk).reshape(-1).view(np.uint8)
+
+
+def _stored(data: Array) -> Any:
+    """A zlib stream of uncompressed blocks, in a reused buffer: a checksum for the cost of one copy."""
+    whole, rest = divmod(len(data), _BLOCK)
+    size = 2 + (whole + 1) * 5 + len(data) + 4
+    if len(getattr(_scratch, "buffer", ())) < size:
+        _scratch.buffer = np.empty(size, np.uint8)
+    out, last = _scratch.buffer[:size], 2 + whole * (5 + _BLOCK)
+    blocks = out[2:last].reshape(whole, 5 + _BLOCK)
+    blocks[:, :5], blocks[:, 5:] = (0, 0xFF, 0xFF, 0, 0), data[: whole * _BLOCK].reshape(whole, _BLOCK)
+    out[last + 5 : -4] = data[whole * _BLOCK :]
+    struct.pack_into("BB", out, 0, 0x78, 0x01)
+    struct.pack_into("<BHH", out, last, 1, rest, rest ^ 0xFFFF)
+    struct.pack_into(">I", out, size - 4, isal_zlib.adler32(data))
+    return out
+
+
+def _is_noise(chunk: Array, data: Array) -> bool:
+    """Deflate saves about a seventh of noisy floats and halves the speed of recording them."""
+    if chunk.dtype.kind != "f" or len(data) < 4 * _SAMPLE:
+        return False
+    sample = data[len(data) // 2 :][:_SAMPLE]
+    return len(isal_zlib.compress(sample, 1)) > 0.6 * _SAMPLE  # type: ignore[arg-type]
+
+
+def encode(chunk: Array, filled: int, final: bool) -> tuple[Any, int]:
+    """The bytes and filter mask for a chunk whose first `filled` rows count. The other rows are overwritten."""
+    data = _bytes(chunk)
+    used = len(data) // len(chunk) * filled
+    if not final and used + _TRAILER.size <= len(data):
+        _TRAILER.pack_into(data, len(data) - _TRAILER.size, used, isal_zlib.crc32(data[:used]))  # type: ignore[arg-type]
+        return data, RAW
+    data[used:] = 0
+    if used == len(data) and _is_noise(chunk, data):
+        return _stored(data), DEFLATED
+    return isal_zlib.compress(data, 1), DEFLATED  # type: ignore[arg-type]
+
+
+def lengthened(stream: Any) -> bytes:
+    """The same zlib stream, five bytes longer: an empty block follows its header."""
+    return b"".join([stream[:2], b"\x00\x00\x00\xff\xff", stream[2:]])
+
+
+def decode(data: bytes, mask: int, shape: tuple[int, ...], dtype: Any, rows: int) -> Array:
+    """A chunk of which the first `rows` rows are known to be as written. Raises `ValueError` otherwise."""
+    size = math.prod(shape) * dtype.itemsize
+    if mask & RAW:
+        used, checksum = _TRAILER.unpack(data[-_TRAILER.size :].rjust(_TRAILER.size))
+        whole = used >= size // shape[0] * rows and isal_zlib.crc32(memoryview(data)[:used]) == checksum
+    else:
+        inflater = isal_zlib.decompressobj()
+        try:
+            data = inflater.decompress(data, size + 1)  # bounded, whatever the stream claims
+        except isal_zlib.error as error:
+            raise ValueError("a chunk fails its checksum") from error
+        whole = inflater.eof
+    if not whole or len(data) != size:
+        raise ValueError("a chunk fails its checksum")
+    return np.frombuffer(data, dtype).reshape(shape)

@@ -1,0 +1,78 @@
+"""An empty recording. Every dataset is made here, because none can be added while others are reading the file."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from rlsim.contract.errors import InputError
+from rlsim.recording import journal
+from rlsim.recording.format import FORMAT, VERSION, Column, chunk_shape, columns
+from rlsim.recording.header import Header
+
+LIBRARY_VERSIONS = ("v110", "v110")
+
+# xarray needs a scale on every axis. An empty dataset with this name is one, costs no bytes and never needs resizing.
+_BARE_AXIS = "This is a netCDF dimension but not a netCDF variable."
+_ROOM = 64  # spare bytes in `experiment`, so that a new budget can be written in place
+_MOST_LABELS = 256  # more are only in the attribute `problem`
+
+
+def _text(json: str, size: int) -> Any:
+    """Text of fixed length lies under the checksum of HDF5's metadata, unlike the usual kind."""
+    return np.bytes_(json.ljust(size).encode())
+
+
+def write_header(file: Any, header: Header) -> None:
+    """Rewrite `experiment` in place, to change the budget."""
+    before = file.attrs["experiment"]
+    if (after := _text(header.to_json()[0], len(before))) != before:
+        if len(after) > len(before):
+            raise InputError("The recording's description was edited by another program, so its budget cannot change.")
+        file.attrs.modify("experiment", after)
+
+
+def _image(header: Header, extra: Iterable[Column], width: int) -> bytes:
+    with h5py.File.in_memory(libver=LIBRARY_VERSIONS) as file:
+        experiment, problem = header.to_json()
+        file.attrs.update(format=FORMAT, format_version=VERSION, problem=_text(problem, 0))
+        file.attrs["experiment"] = _text(experiment, len(experiment) + _ROOM)
+        scales: dict[str, Any] = {}
+
+        def describe(dataset: Any, description: str, axes: tuple[str, ...]) -> None:
+            dataset.attrs["description"] = description
+            for index, axis in enumerate(axes):
+                if axis not in scales:
+                    scales[axis] = file.create_dataset(axis, (0,), "i1", maxshape=(None,), chunks=(1,))
+                    scales[axis].make_scale(_BARE_AXIS)
+                h5py.h5ds.attach_scale(dataset.id, scales[axis].id, index)
+                h5py.h5ds.set_label(dataset.id, index, axis.encode())
+
+        committed = file.create_dataset("committed", data=np.zeros(3, np.int64))
+        describe(committed, "whole steps, episodes and snapshots", ("count",))
+        slots = file.create_dataset("journal", data=np.zeros((2, journal.slot_type(header).itemsize), np.uint8))
+        describe(slots, "runs/ as of the last two commits, for a file that is not closed", ("slot", "byte"))
+        for column in [*columns(header), *extra]:
+            row = column.row(header.runs)
+            dataset = file.create_dataset(
+                column.path,
+                (0, *row),
+                column.dtype,
+                maxshape=(None, *row),
+                chunks=chunk_shape(column, header, width),
+                compression="gzip",
+                compression_opts=1,
+            )
+            describe(dataset, column.description, column.axes)
+            for name, note in column.notes.items():
+                if isinstance(note, str) or len(note) <= _MOST_LABELS:
+                    dataset.attrs[name] = note
+        file.flush()
+        return bytes(file.id.get_file_image())
+
+
+def create(path: Path, header: Header, extra: Iterable[Column] = (), width: int = 1) -> None:
+    """Write a recording with no rows. It is built in memory, as HDF5 does not survive a write that fails."""
+    path.write_bytes(_image(header, extra, width))

@@ -1,0 +1,56 @@
+"""Disk space, claimed before HDF5 needs it: after a write that fails, HDF5 cannot close its file."""
+
+import errno
+import os
+import shutil
+from pathlib import Path
+
+from rlsim.contract.errors import RunError
+from rlsim.recording.superblock import read_superblock
+
+_AHEAD = 16 << 20
+
+
+class NoRoom(RunError):
+    """The disk, a quota or a limit on file size leaves no room."""
+
+
+def free_bytes(path: Path) -> int:
+    return shutil.disk_usage(path.parent).free
+
+
+class Room:
+    def __init__(self, path: Path) -> None:
+        self._path, self._file = path, path.open("r+b", buffering=0)
+
+    def require(self, size: int) -> None:
+        """Make sure that the file can grow to `size` bytes."""
+        held = os.fstat(self._file.fileno()).st_size
+        if size <= held:
+            return
+        try:
+            self._grow(held, size - held + min(size, _AHEAD))
+        except OSError:
+            try:
+                self._grow(held, size - held)
+            except OSError as error:
+                raise NoRoom(f"There is no room for the recording to grow: {error.strerror}.") from None
+
+    def _grow(self, held: int, more: int) -> None:
+        if hasattr(os, "posix_fallocate"):  # also sees quotas, and keeps the space from other programs
+            try:
+                os.posix_fallocate(self._file.fileno(), held, more)
+                return
+            except OSError as error:
+                if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                    raise
+        if free_bytes(self._path) < more:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        self._file.truncate(held + more)
+
+    def release(self) -> None:
+        """Give back what the closed file did not use."""
+        with self._file:
+            superblock = read_superblock(self._path)
+            if not superblock.unclosed:
+                self._file.truncate(superblock.size)

@@ -1,0 +1,127 @@
+"""One dataset that grows along its first axis, written and read a chunk at a time.
+
+A band is the chunks that share their rows.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from h5py._objects import phil
+
+from rlsim.contract.spaces import Array
+from rlsim.recording import chunks
+
+
+def read_box(dataset: Any, chunk: tuple[int, ...], box: Sequence[range], mapper: Any = map) -> Array:
+    """The values in a box of indices. `dataset` is a low-level identifier; `mapper` may run in threads."""
+    dtype = dataset.dtype
+    values = np.empty([len(span) for span in box], dtype)
+
+    def fill(corner: tuple[int, ...]) -> None:
+        mask, data = dataset.read_direct_chunk(corner)
+        source, goal = [], []
+        for span, first, size in zip(box, corner, chunk, strict=True):
+            start, stop = max(span.start, first), min(span.stop, first + size)
+            source.append(slice(start - first, stop - first))
+            goal.append(slice(start - span.start, stop - span.start))
+        values[tuple(goal)] = chunks.decode(data, mask, chunk, dtype, source[0].stop)[tuple(source)]
+
+    list(mapper(fill, chunks.corners(box, chunk)))
+    return values
+
+
+class Stream:
+    """`reserve(size)` is called before each write. `put` may be called from several threads, for different runs."""
+
+    def __init__(self, dataset: Any, reserve: Callable[[int], None]) -> None:
+        self.dataset, self._reserve = dataset, reserve
+        self.rows, *row = dataset.shape
+        self.row, self.dtype = tuple(row), dataset.dtype
+        self.chunk: tuple[int, ...] = dataset.get_create_plist().get_chunk()
+        self.height = self.chunk[0]
+        self.row_bytes = math.prod(self.row) * self.dtype.itemsize
+        self.abandoned = 0  # bytes of chunks that were written again elsewhere
+        self._extent = self._rewritable = self.rows
+        self._band: Array | None = None  # of `append`
+
+    def read(self, rows: range, runs: range | None = None) -> Array:
+        box = [rows, *map(range, self.row)]
+        return read_box(self.dataset, self.chunk, [rows, runs, *box[2:]] if runs else box)
+
+    def resize(self, rows: int) -> None:
+        self.dataset.set_extent((rows, *self.row))
+        self._extent = rows
+
+    def put(self, start: int, band: Array, filled: int, final: bool, run: int = 0) -> None:
+        """Write the first `filled` rows of the band that starts at row `start`, from a run onwards."""
+        for corner in chunks.corners([range(1), *map(range, band.shape[1:])], self.chunk):
+            piece = band[tuple(slice(first, first + size) for first, size in zip(corner, self.chunk, strict=True))]
+            if piece.shape != self.chunk or piece.dtype != self.dtype or not piece.flags.writeable:
+                padded = np.zeros(self.chunk, self.dtype)
+                padded[tuple(map(slice, piece.shape))] = piece
+                piece = padded
+            place = (start, *(first + run * (axis == 0) for axis, first in enumerate(corner[1:])))
+            self.write(place, *chunks.encode(piece, filled, final), filled)
+
+    def write(self, corner: tuple[int, ...], data: Any, mask: int, filled: int) -> None:
+        with phil:
+            if corner[0] + filled > self._extent:
+                self.resize(corner[0] + filled)
+            before = self._stored_size(corner)
+            # HDF5 overwrites a chunk of the same size in place, and keeps its old filter mask.
+            while mask == chunks.DEFLATED and len(data) in (before, math.prod(self.chunk) * self.dtype.itemsize):
+                data = chunks.lengthened(data)
+            if len(data) != before:
+                self._reserve(len(data))
+                self.abandoned += before
+            self.dataset.write_direct_chunk(corner, data, mask)
+            if filled < self.height:
+                self._rewritable = corner[0] + filled
+
+    def _stored_size(self, corner: tuple[int, ...]) -> int:
+        try:
+            return len(self.dataset.read_direct_chunk(corner)[1]) if corner[0] < self._rewritable else 0
+        except (RuntimeError, OSError):  # not written yet
+            return 0
+
+    def append(self, rows: Array) -> None:
+        """Add rows. Those that do not fill a band wait for `flush`."""
+        while len(rows):
+            used = self.rows % self.height
+            start, taken = self.rows - used, rows[: self.height - used]
+            if len(taken) == self.height:
+                self.put(start, taken, self.height, final=True)
+            else:
+                if self._band is None:
+                    self._band = np.zeros((self.height, *self.row), self.dtype)
+                    self._band[:used] = self.read(range(start, self.rows))
+                self._band[used : used + len(taken)] = taken
+                if used + len(taken) == self.height:
+                    self.put(start, self._band, self.height, final=True)
+            self.rows, rows = self.rows + len(taken), rows[len(taken) :]
+
+    def overwrite(self, rows: Array, start: int = 0) -> None:
+        """Write finished chunks from the start of a band on."""
+        for first in range(0, len(rows), self.height):
+            band = rows[first : first + self.height]
+            self.put(start + first, band, len(band), final=True)
+        self.rows = start + len(rows)
+
+    def flush(self, final: bool) -> None:
+        used = self.rows % self.height
+        if self._band is not None and used and self.rows > self._extent:
+            self.put(self.rows - used, self._band, used, final)
+
+    def seal(self, rows: int) -> None:
+        """Trim to `rows`, and deflate whatever is still raw."""
+        if self._extent != rows:
+            self.resize(rows)
+            self.dataset.flush()
+        start = rows - rows % self.height
+        for corner in chunks.corners([range(start, rows), *map(range, self.row)], self.chunk):
+            mask, data = self.dataset.read_direct_chunk(corner)
+            if mask == chunks.RAW:
+                chunk = chunks.decode(data, mask, self.chunk, self.dtype, rows - start).copy()
+                self.write(corner, *chunks.encode(chunk, rows - start, final=True), rows - start)
