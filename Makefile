@@ -1,4 +1,5 @@
 PYTHON ?= python3
+EXTRAS ?= dev
 BIN := .venv/bin
 
 .PHONY: demo test lint
@@ -9,7 +10,7 @@ demo: .venv/.user
 test: lint
 	$(BIN)/pytest -n auto
 
-lint: .venv/.dev
+lint: .venv/.$(EXTRAS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -22,6 +23,6 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet -e .
 	touch $@
 
-.venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet -e '.[dev]'
+.venv/.$(EXTRAS): pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet -e '.[$(EXTRAS)]'
 	touch $@ .venv/.user

@@ -7,6 +7,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rlsim.api.authoring import check as check
+    from rlsim.api.authoring import new as new
+    from rlsim.api.comparing import compare as compare
+    from rlsim.api.comparing import evaluate as evaluate
+    from rlsim.api.comparing import sweep as sweep
+    from rlsim.api.drawing import plot as plot
+    from rlsim.api.drawing import replay as replay
+    from rlsim.api.drawing import report as report
+    from rlsim.api.exporting import export as export
     from rlsim.api.listing import list_plugins as list_plugins
     from rlsim.api.proving import diff as diff
     from rlsim.api.proving import explain as explain
@@ -46,6 +55,10 @@ if TYPE_CHECKING:
     from rlsim.contract.spaces import Space as Space
 
 _HOMES = {
+    "api.authoring": "check new",
+    "api.comparing": "compare evaluate sweep",
+    "api.drawing": "plot replay report",
+    "api.exporting": "export",
     "api.listing": "list_plugins",
     "api.proving": "diff explain verify",
     "api.recording": "Recording info open",
@@ -61,7 +74,7 @@ _HOMES = {
     "contract.spaces": "Array Box Coordinate Dimension Discrete Group Space",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
-_MODULES = ("math", "parts")
+_MODULES = ("gymnasium", "math", "parts", "scene")
 
 
 def __dir__() -> list[str]:

@@ -1,8 +1,10 @@
 """The ways in which rlsim stops. Each message names the cause and, where there is one, the remedy."""
 
 import difflib
+import importlib
 import logging
 from collections.abc import Iterable
+from typing import Any
 
 log = logging.getLogger("rlsim")
 
@@ -25,3 +27,12 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     nearest = difflib.get_close_matches(name, names, n=1)
     guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return InputError(f"There is no {kind} {name!r}.{guess} Choose from: {', '.join(names) or 'nothing'}.")
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """A module that one of rlsim's extras provides."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        command = f'pip install "rlsim[{extra}]"'
+        raise InputError(f"This needs the extra {extra} ({error}). Install it with: {command}") from None

@@ -1,0 +1,36 @@
+"""What tests in several folders need."""
+
+import importlib.util
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+RLSIM = shutil.which("rlsim", path=sysconfig.get_path("scripts"))
+
+
+def cli(line, *more, status=0, env=None):
+    """Run the installed command, and check its exit status and that it printed no traceback."""
+    words = [RLSIM, *shlex.split(line), *map(str, more)]
+    done = subprocess.run(words, capture_output=True, encoding="utf-8", env={**os.environ, **(env or {})}, timeout=500)
+    assert done.returncode == status, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def cli_json(line, *more, **options):
+    return json.loads(cli(line, *more, "--json", **options).stdout)
+
+
+def needs(program=None, module=None):
+    """Skip a test whose program or module is missing; in CI, fail it."""
+    found = shutil.which(program) if program else importlib.util.find_spec(module)
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program or module} is not installed")
+    return found
