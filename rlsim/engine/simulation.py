@@ -94,6 +94,7 @@ class Simulation:
                 header.seed or 0,
                 range(first, first + width),
                 height,
+                occupied=min(width, runs.stop - first),
                 halt=self._crew.halt,
                 episode_budget=header.budget.episodes or outfit.NEVER,
                 **outfit.players(self.cast, None),

@@ -33,6 +33,7 @@ class Tile:
     agent: Agent
 
     lanes: int
+    occupied: int  # the lanes beyond these have no run
     time_limit: int
     episode_budget: int
     recording: bool
@@ -166,10 +167,9 @@ class Tile:
                 store(self.info_fields, lane, outcome.info, "info")
                 self.reward[lane] = outcome.reward
                 self.terminated[lane], self.truncated[lane] = bool(outcome.terminated), bool(outcome.truncated)
-        for lane in range(self.lanes):
+        for lane in range(self.occupied):  # ended runs too: skipping them would turn vector stores into scattered ones
             self.cursor[LANE] = lane
-            if self.playing[lane]:
-                store(self.next_observation, lane, self.environment.observe(load(self.states, lane)), "observation")
+            store(self.next_observation, lane, self.environment.observe(load(self.states, lane)), "observation")
         if self.restricted:
             for lane in range(self.lanes):
                 if self.playing[lane]:

@@ -26,8 +26,17 @@ class _Whole(JITCodeLibrary):
         for function in self._final_module.functions:
             if not function.is_declaration and self.name not in function.name:
                 function.linkage = llvm.Linkage.internal
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
+        tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+        tuning.loop_vectorization, tuning.slp_vectorization = True, False
+        # Loops here are short, so wider or unrolled versions would rarely run, and would be slow to compile.
+        tuning.loop_interleaving = tuning.loop_unrolling = False
+        builder = llvm.create_pass_builder(self._codegen._tm, tuning)
+        # Reference counts stop loops from vectorising. Once plugins are inlined, it shows that most count nothing.
+        tidy = llvm.create_new_module_pass_manager()
+        for name in ("sroa", "simplify_cfg", "always_inliner", "sroa", "instruction_combine", "refprune"):
+            getattr(tidy, f"add_{name}_pass")()
+        tidy.run(self._final_module, builder)
+        builder.getModulePassManager().run(self._final_module, builder)
 
 
 def _callback(index: int, like: FunctionType) -> Target:
