@@ -1,5 +1,6 @@
 """The environment decides what happens. The engine owns time limits, resets, seeding and recording."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import attrs
@@ -7,6 +8,7 @@ import attrs
 from rlsim.contract.plugin import Plugin
 from rlsim.contract.problem import Problem
 from rlsim.contract.rng import Rng
+from rlsim.contract.scene import Moment, Scene
 
 
 class Outcome(NamedTuple):
@@ -49,3 +51,11 @@ class Environment(Plugin):
     def expected_reward(self, state: Any, action: int) -> float:
         """The true mean reward of an action, for plots to compare estimates with."""
         raise NotImplementedError
+
+    def reward_samples(self, state: Any, rng: Rng) -> Mapping[str, float]:
+        """One draw from each named source of reward, for `rlsim plot rewards`. This is never compiled."""
+        raise NotImplementedError
+
+    def draw(self, moment: Moment) -> Scene | None:
+        """The picture of an episode so far. With None, observations are plotted instead. This is never compiled."""
+        return None
