@@ -1,0 +1,157 @@
+"""Any recorded number over time, as its mean over runs with a 95% interval.
+
+A curve has a bounded number of points. Each is the exact mean of a window of steps or episodes, or an exact total.
+"""
+
+from collections.abc import Iterator
+
+import attrs
+import numpy as np
+
+from rlsim.analysis.intervals import half_width
+from rlsim.analysis.returns import numbered
+from rlsim.contract.errors import InputError, unknown
+from rlsim.contract.spaces import Array, Discrete, element_names
+from rlsim.history.episodes import episode_blocks
+from rlsim.history.history import History
+
+_POINTS = 1000
+_CELLS = 2_000_000  # points times runs
+_NAMED_ELEMENTS = 1000  # of an observation or action
+
+
+@attrs.frozen
+class Series:
+    """A number that each step or each episode has: a column, or one `element` of it."""
+
+    name: str
+    per: str  # "step" or "episode"
+    column: str
+    unit: str = ""
+    element: int | None = None
+    start: int = 0  # of a Discrete space
+
+
+@attrs.frozen(eq=False)
+class Curve:
+    """Point i covers the steps or episodes from `start[i]` up to, but not including, `stop[i]`."""
+
+    start: Array
+    stop: Array
+    mean: Array
+    low: Array
+    high: Array
+    runs: Array  # how many have a number there
+
+
+def all_series(history: History) -> list[Series]:
+    problem, unit = history.problem, history.problem.reward_unit
+    found = [Series("reward", "step", "reward", unit), Series("probability", "step", "probability")]
+    if history.counts.episodes:
+        learned = [path.removeprefix("episodes/") for path in history.below("episodes/learning")]
+        found += [Series("return", "episode", "total_reward", unit), Series("length", "episode", "length", "steps")]
+        found += [Series(column.removeprefix("learning/"), "episode", column) for column in learned]
+    found += [Series(name, "step", f"info/{name}", unit * (name == "regret")) for name in problem.info]
+    for column, space in ("observation", problem.observations), ("action", problem.actions):
+        if isinstance(space, Discrete):
+            found += [Series(column, "step", column, start=space.start)] * (space.count > 1)
+        elif space.size <= _NAMED_ELEMENTS:
+            named = enumerate(zip(element_names(space), space.elements, strict=True))
+            found += [Series(name, "step", column, element.unit, index) for index, (name, element) in named]
+    return found
+
+
+def find_series(history: History, name: str) -> Series:
+    """By its name, or where two share one, by a path such as "info/length" or "action/speed"."""
+    found = all_series(history)
+    for one in found:
+        if name in (one.name, one.column if one.element is None else f"{one.column}/{one.name}"):
+            return one
+    raise unknown("recorded number", name, {one.name for one in found})
+
+
+def episode_counts(history: History) -> Array:
+    """How many episodes each run has finished."""
+    blocks = episode_blocks(history, ["episodes/run"])
+    return sum(
+        (np.bincount(block["episodes/run"], minlength=history.runs) for block in blocks), np.zeros(history.runs, int)
+    )
+
+
+def _step_pieces(history: History, series: Series, edges: Array) -> Iterator[tuple[slice, Array, Array]]:
+    """Sums and counts of the finite values between edges, a block at a time."""
+    for span, block in history.blocks([series.column], steps=slice(0, int(edges[-1]))):
+        values = block[series.column] if series.element is None else block[series.column][..., series.element]
+        first, last = np.searchsorted(edges, [span.start, span.stop - 1], side="right") - 1
+        cuts = np.maximum(edges[first : last + 1] - span.start, 0)
+        with np.errstate(invalid="ignore"):
+            sums, counts = np.add.reduceat(values, cuts, dtype=float), np.diff(cuts, append=len(span))[:, None]
+        if not np.isfinite(sums).all():
+            known = np.isfinite(values)
+            sums = np.add.reduceat(np.where(known, values, 0), cuts, dtype=float)
+            counts = np.add.reduceat(known, cuts, dtype=int)
+        yield slice(first, last + 1), sums + series.start * counts, counts
+
+
+def _episode_pieces(history: History, series: Series, edges: Array) -> Iterator[tuple[slice, Array, Array]]:
+    shape = len(edges) - 1, history.runs
+    for block in numbered(history, [series.column]):
+        kept = (block["number"] < edges[-1]) & np.isfinite(block[series.column])
+        cells = (np.searchsorted(edges, block["number"][kept], side="right") - 1) * history.runs + block["run"][kept]
+        sums, counts = (np.bincount(cells, one, shape[0] * shape[1]) for one in (block[series.column][kept], None))
+        yield slice(None), sums.reshape(shape), counts.reshape(shape)
+
+
+def _totalled(history: History, series: Series) -> bool:
+    return series.per == "step" and f"totals/{series.column}" in history.columns
+
+
+def _totals(history: History, series: Series, edges: Array) -> tuple[Array, Array]:
+    """Each run's sum and count of values before each edge. The first edge is 0."""
+    sums, counts = np.zeros((2, len(edges), history.runs))
+    if _totalled(history, series):
+        for index, row in enumerate(np.searchsorted(history.read("totals/step"), edges[1:]).tolist(), 1):
+            sums[index], counts[index] = history.read(f"totals/{series.column}", range(row, row + 1))[0], edges[index]
+        return sums, counts
+    pieces = _step_pieces if series.per == "step" else _episode_pieces
+    for rows, more, counted in pieces(history, series, edges):
+        sums[1:][rows] += more
+        counts[1:][rows] += counted
+    return sums.cumsum(axis=0, out=sums), counts.cumsum(axis=0, out=counts)
+
+
+def _over_runs(start: Array, stop: Array, values: Array) -> Curve:
+    runs = np.isfinite(values).sum(axis=1)
+    with np.errstate(all="ignore"):
+        mean = np.nansum(values, axis=1) / runs
+        half = half_width(runs, np.nansum((values - mean[:, None]) ** 2, axis=1))
+    return Curve(start, stop, mean, mean - half, mean + half, runs)
+
+
+def curve(
+    history: History, series: Series, *, smooth: int | None = None, log: bool = False, cumulative: bool = False
+) -> Curve:
+    """Windows lie end to end, or with `smooth` each reaches that far back. With `log` they widen as they go.
+
+    The curve ends with the shortest run. Beyond it, the mean would be of the runs that happened to last.
+    """
+    lengths = history.lengths if series.per == "step" else episode_counts(history)
+    if not lengths.any():
+        raise InputError(f"{history.path} has no {series.per}s yet.")
+    end, points = int(lengths[lengths > 0].min()), max(2, min(_POINTS, _CELLS // history.runs))
+    width = -(-end // points)
+    spaced = np.geomspace(1, end, points // 4 + 1).round() if log else np.arange(width, end, width)
+    stop = np.unique(np.append(spaced, end).astype(np.int64))
+    start = np.maximum(stop - min(smooth, end), 0) if smooth else np.append(0, stop[:-1])
+    if _totalled(history, series):  # such a file only knows the totals at its marks
+        marks = np.append(0, history.read("totals/step"))
+        stop = np.setdiff1d(marks[np.searchsorted(marks, stop, side="right") - 1], [0])
+        wanted = np.maximum(stop - min(smooth, end), 0) if smooth else np.append(0, stop[:-1])
+        start = marks[np.searchsorted(marks, wanted, side="right") - 1]
+    start = start * (not cumulative)
+    edges = np.union1d(start, stop)
+    sums, counts = _totals(history, series, edges)
+    before, after = np.searchsorted(edges, start), np.searchsorted(edges, stop)
+    values, counted = sums[after] - sums[before], counts[after] - counts[before]
+    values[(counted == 0) | (lengths == 0)] = np.nan
+    return _over_runs(start, stop, values if cumulative else values / np.maximum(counted, 1))

@@ -1,0 +1,1 @@
+"""Pictures of recordings: plots, the episode viewer and the report."""

@@ -1,0 +1,119 @@
+"""What a kind of plot is asked for, and the figure that it draws on."""
+
+import csv
+import io
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+
+from rlsim.contract.errors import InputError
+from rlsim.contract.scene import COLOURS
+from rlsim.history.history import History
+
+INK, GREY, FAINT, PAPER = (COLOURS[name][0] for name in ("ink", "grey", "faint", "paper"))
+_HUES = [COLOURS[name][0] for name in ("blue", "orange", "green", "red", "purple", "sky", "grey")]
+_MOST_PANELS = 12
+
+STYLE: dict[Any, Any] = {
+    "axes.prop_cycle": cycler(linestyle=["-", "--", ":", "-."]) * cycler(color=_HUES),
+    "text.parse_math": False,  # names from a recording are text, whatever dollar signs they hold
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "axes.formatter.useoffset": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "axes.axisbelow": True,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "font.size": 10,
+    "figure.titlesize": 10,
+    "figure.labelsize": 10,
+    "grid.color": FAINT,
+    "grid.linewidth": 0.6,
+    "image.cmap": "viridis",
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    "lines.linewidth": 1.5,
+    "pdf.fonttype": 42,  # journals refuse the default, Type 3
+    "svg.hashsalt": "rlsim",
+    **dict.fromkeys(["figure.facecolor", "axes.facecolor"], PAPER),
+    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"], INK),
+    **dict.fromkeys(["axes.edgecolor", "xtick.color", "ytick.color"], GREY),
+}
+
+
+@attrs.frozen
+class Request:
+    """The recordings, a label for each, and the options. A kind lists the options that it reads in `OPTIONS`."""
+
+    histories: list[History]
+    labels: list[str]
+    log: bool = False
+    name: str | None = None
+    smooth: int | None = None
+    run: int | None = None
+    episode: int | str | None = None
+
+    def __iter__(self) -> Iterator[tuple[History, str]]:
+        return zip(self.histories, self.labels, strict=True)
+
+
+class Chart(Figure):
+    """A matplotlib figure. `data` holds the numbers that are plotted, a dict for each point."""
+
+    def __init__(self) -> None:
+        super().__init__(figsize=(6.4, 4.0), layout="constrained")
+        self.data: list[dict[str, Any]] = []
+
+    def record(self, **columns: Any) -> None:
+        """Add rows to `data`. A single value stands for a whole column."""
+        lists = (np.ravel(values).tolist() for values in np.broadcast_arrays(*columns.values()))
+        self.data += [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
+
+    def panels(self, request: Request, height: float = 4.0) -> Iterator[tuple[Axes, History, str]]:
+        """Axes for each recording, one below the other."""
+        count = len(request.histories)
+        if count > _MOST_PANELS:
+            raise InputError(f"This plot has a panel for each recording, so give at most {_MOST_PANELS}, not {count}.")
+        self.set_figheight(height if count == 1 else 0.75 * height * count)
+        for axes, (history, label) in zip(self.subplots(count, squeeze=False).flat, request, strict=True):
+            yield axes, history, label
+
+    def key(self, handles: Sequence[Any], labels: Sequence[str]) -> None:
+        """A legend below the axes, where it hides nothing."""
+        columns = max(1, min(len(labels), 58 // (max(map(len, labels)) + 7)))
+        self.set_figheight(self.get_figheight() + 0.2 * (math.ceil(len(labels) / columns) - 1))
+        legend = self.legend(handles, ["key"] * len(labels), loc="outside lower center", ncols=columns)
+        for text, label in zip(legend.get_texts(), labels, strict=True):
+            text.set_text(label)  # afterwards, because matplotlib drops a label that starts with an underscore
+
+    def write(self, file: Any, kind: str, **style: Any) -> None:
+        with matplotlib.rc_context(STYLE | style):
+            self.savefig(file, format=kind, dpi=150)
+
+    def write_data(self, path: Path) -> None:
+        with path.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.DictWriter(file, dict.fromkeys(name for row in self.data for name in row))
+            writer.writeheader()
+            writer.writerows({name: _cell(value) for name, value in row.items()} for row in self.data)
+
+    def _repr_png_(self) -> bytes:
+        self.write(picture := io.BytesIO(), "png")
+        return picture.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet would run text that looks like a formula."""
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+        return f"'{value}"
+    return "" if value != value else value

@@ -1,0 +1,136 @@
+"""Some steps of one run as frames: a picture for each, and the numbers to show beside it."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+
+from rlsim.contract.errors import InputError
+from rlsim.contract.scene import Moment, Scene
+from rlsim.contract.spaces import Array
+from rlsim.history.history import History
+from rlsim.history.states import States
+from rlsim.history.transitions import Transitions
+from rlsim.render.traces import Traces
+from rlsim.render.truth import blaming_environment, environment_with
+
+LATEST = 200  # steps that are shown where no episode has ended
+MOST_STEPS = 20_000
+MOST_FRAMES = 1001
+_MOST_BYTES = 100 << 20  # of observations
+
+
+def spread(history: History, run: int, count: int, length: int) -> list[tuple[int | None, range]]:
+    """Up to `count` episodes from a run's first to its last, or where none has ended, stretches of `length` steps."""
+    ends = np.cumsum(history.episodes(run, ["length"])["length"])
+    if not len(ends):
+        steps = history.pick_steps(None, run)
+        starts = np.linspace(0, max(0, len(steps) - length), min(count, max(1, len(steps) // length)), dtype=int)
+        return [(None, steps[start : start + length]) for start in starts.tolist() if steps]
+    numbers = np.unique(np.linspace(0, len(ends) - 1, count).round().astype(int)).tolist()
+    return [(number, range(int(ends[number - 1]) if number else 0, int(ends[number]))) for number in numbers]
+
+
+def longest(history: History) -> int:
+    """How many steps a clip of this recording may have."""
+    space = history.problem.observations
+    return max(1, min(MOST_STEPS, _MOST_BYTES // (4 * space.size * np.dtype(space.dtype).itemsize)))
+
+
+@attrs.frozen(eq=False)
+class Clip:
+    """Frame k shows the world as the policy found it at the k-th step, and one more frame shows how it was left.
+
+    On a bandit there is nothing to find, so frame k shows what the k-th step led to.
+    """
+
+    history: History
+    label: str
+    episode: int | None
+    moves: Transitions
+    omitted: int  # steps at the end of an episode that is too long
+
+    @classmethod
+    def cut(cls, history: History, label: str, run: int, episode: int | None, steps: range) -> "Clip":
+        shown = steps[: longest(history)]
+        return cls(history, label, episode, history.transitions(run, shown, flat=True), len(steps) - len(shown))
+
+    @classmethod
+    def select(cls, history: History, label: str, run: int, episode: int | str | None, steps: slice | None) -> "Clip":
+        number, rows = history.select(run, episode, steps, LATEST)
+        if steps is not None and len(rows) > longest(history):
+            raise InputError(f"At most {longest(history):,} steps can be watched at once, not {len(rows):,}.")
+        return cls.cut(history, label, run, number, rows)
+
+    def __len__(self) -> int:
+        """The number of frames."""
+        return len(self.moves) + (not self.history.problem.bandit)
+
+    @property
+    def caption(self) -> str:
+        steps, episode = self.moves.steps, "" if self.episode is None else f"episode {self.episode:,}, "
+        more = f" ({self.omitted:,} more are not shown)" * bool(self.omitted)
+        return f"run {self.moves.run}, {episode}steps {steps.start:,} to {steps.stop - 1:,}{more}"
+
+    def frames(self, stride: int) -> list[int]:
+        """Every `stride`-th frame, and the last."""
+        return [*range(0, len(self) - 1, stride), len(self) - 1]
+
+    def taken(self, frame: int) -> int:
+        """How many of the moves a frame's picture includes."""
+        return frame + self.history.problem.bandit
+
+    @functools.cached_property
+    def ended(self) -> Array:
+        return np.asarray(self.moves.terminated | self.moves.truncated)
+
+    @functools.cached_property
+    def earned(self) -> Array:
+        """For each move, its episode's reward up to and including it."""
+        return np.concatenate([np.cumsum(piece.reward) for piece in self._episodes()])
+
+    def _episodes(self) -> Iterator[Transitions]:
+        cuts = [0, *(np.flatnonzero(self.ended[:-1]) + 1).tolist(), len(self.moves)]
+        for start, stop in itertools.pairwise(cuts):
+            fields = attrs.asdict(self.moves, recurse=False)
+            arrays: dict[str, Any] = {k: v[start:stop] for k, v in fields.items() if isinstance(v, np.ndarray | range)}
+            yield attrs.evolve(self.moves, info={k: v[start:stop] for k, v in self.moves.info.items()}, **arrays)
+
+    def _moments(self, frames: list[int]) -> Iterator[Moment]:
+        wanted = iter(map(self.taken, frames))
+        taken: int | None = next(wanted)
+        for piece in self._episodes():
+            first, states = piece.steps.start - self.moves.steps.start, States(self.history, piece)
+            observations = np.concatenate([piece.observation, piece.next_observation[-1:]])
+            last = piece.steps.stop == self.moves.steps.stop
+            while taken is not None and (last or taken - first < len(piece)):
+                count = taken - first
+                yield Moment(
+                    observations[: count + 1],
+                    piece.action[:count],
+                    piece.reward[:count],
+                    {name: values[:count] for name, values in piece.info.items()},
+                    bool(count and piece.terminated[count - 1]),
+                    functools.partial(states.after, count),
+                )
+                taken = next(wanted, None)
+
+    def scenes(self, frames: list[int]) -> Iterator[Scene]:
+        """The environment's own picture of each of some frames, or else a plot of what was observed."""
+        history, steps = self.history, self.moves.steps
+        traces, drawing = (
+            Traces(history.problem, self.moves),
+            environment_with(history, "draw", steps.start) is not None,
+        )
+        for frame, moment in zip(frames, self._moments(frames), strict=True):
+            scene = None
+            if drawing:
+                with blaming_environment(history):
+                    scene = history.experiment.cast(steps[min(frame, len(steps) - 1)]).environment.draw(moment)
+                    if not isinstance(scene, Scene | None):
+                        raise TypeError("draw() must return a Scene")
+            drawing = scene is not None
+            yield scene or traces.scene(frame, moment.observations[-1])

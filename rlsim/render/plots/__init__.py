@@ -1,0 +1,57 @@
+"""One module for each kind of plot, named after it. Its docstring's first line is its caption. It defines:
+
+unsuited(history)     why a recording cannot be in this plot, or None
+draw(request, chart)  draws on the chart, and records the numbers
+OPTIONS               which of name, smooth, run and episode it reads
+LOG                   the axis that --log makes logarithmic: "x" (the default), or "" if `draw` sees to it
+LEAST_FILES           how many recordings it needs; by default 1
+"""
+
+import importlib
+import pkgutil
+from collections.abc import Sequence
+from types import ModuleType
+
+import matplotlib
+
+from rlsim.contract.errors import InputError, unknown
+from rlsim.history.history import History
+from rlsim.render.axes import as_logarithmic
+from rlsim.render.chart import STYLE, Chart, Request
+
+KINDS = [module.name for module in pkgutil.iter_modules(__path__)]
+
+
+def module_of(kind: str) -> ModuleType:
+    if kind not in KINDS:
+        raise unknown("kind of plot", kind, KINDS)
+    return importlib.import_module(f"{__name__}.{kind}")
+
+
+def objection(kind: str, histories: Sequence[History]) -> str | None:
+    """Why a kind does not suit some recordings, or None."""
+    module = module_of(kind)
+    if len(histories) < (least := getattr(module, "LEAST_FILES", 1)):
+        return f"The plot {kind} needs at least {least} recordings."
+    for history in histories:
+        if reason := module.unsuited(history) if history.steps else "it has no steps yet":
+            return f"The plot {kind} does not suit {history.path}: {reason.rstrip('.')}."
+    return None
+
+
+def make_chart(kind: str, request: Request, size: tuple[float, float] | None = None) -> Chart:
+    module = module_of(kind)
+    if reason := objection(kind, request.histories):
+        suited = [other for other in KINDS if not objection(other, request.histories)]
+        raise InputError(f"{reason} Kinds that suit: {', '.join(suited) or 'none'}.")
+    for option in "name", "smooth", "run", "episode":
+        if getattr(request, option) is not None and option not in getattr(module, "OPTIONS", ()):
+            takers = [other for other in KINDS if option in getattr(module_of(other), "OPTIONS", ())]
+            raise InputError(f"The plot {kind} takes no --{option}. These do: {', '.join(takers)}.")
+    with matplotlib.rc_context(STYLE):
+        module.draw(request, chart := Chart())
+        for axes in chart.axes if request.log and getattr(module, "LOG", "x") else ():
+            as_logarithmic(axes)
+        if size:
+            chart.set_size_inches(size)
+    return chart

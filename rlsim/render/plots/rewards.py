@@ -1,0 +1,56 @@
+"""The spread of what each action paid, or of the environment's own sources of reward."""
+
+from typing import cast
+
+import numpy as np
+
+from rlsim.analysis.actions import sample_rewards
+from rlsim.analysis.tally import tally
+from rlsim.contract.errors import InputError, unknown
+from rlsim.contract.spaces import Array, Discrete
+from rlsim.history.history import History
+from rlsim.render.axes import name_ticks
+from rlsim.render.chart import Chart, Request
+from rlsim.render.density import density
+from rlsim.render.labels import with_unit
+from rlsim.render.plots.values import unsuited as unsuited
+from rlsim.render.truth import reward_samples
+
+OPTIONS = ("name", "run")
+LOG = ""
+
+_MOST = 12  # actions
+
+
+def _paid(history: History, run: int) -> tuple[list[str], list[Array], Array]:
+    """The most played actions' names, samples of their rewards, and the means of all their rewards."""
+    space, (visits, means, _) = cast(Discrete, history.problem.actions), (rows[run] for rows in tally(history))
+    actions = np.sort(np.argsort(-visits, kind="stable")[: min(_MOST, np.count_nonzero(visits))])
+    names = [space.label(action) for action in actions.tolist()]
+    return names, sample_rewards(history, run, actions, visits), means[actions]
+
+
+def draw(request: Request, chart: Chart) -> None:
+    if request.log:
+        raise InputError("The plot rewards has no axis that --log suits.")
+    if request.name not in (None, "actions"):
+        raise unknown("choice of --name for this plot called", str(request.name), ["actions"])
+    for axes, history, label in chart.panels(request):
+        run, problem = history.pick_runs(request.run or 0).start, history.problem
+        if offered := {} if request.name else reward_samples(history, run):
+            names, samples = list(offered), list(offered.values())
+            means = np.array([sample.mean() for sample in samples])
+            axes.set_title(f"{label}: {len(samples[0]):,} draws from each source")
+        else:
+            names, samples, means = _paid(history, run)
+            which = f", the {len(names)} most played" * (len(names) < problem.choices)
+            axes.set(title=f"{label}, run {run}", xlabel=(getattr(problem.actions, "name", "") or "action") + which)
+        for place, (name, sample, mean) in enumerate(zip(names, samples, means, strict=True)):
+            rewards, heights = density(sample)
+            half = 0.42 * heights / heights.max()
+            body = axes.fill_betweenx(rewards, place - half, place + half, color="C0", alpha=0.45, linewidth=0.8)
+            chart.record(label=label, name=name, mean=mean, reward=rewards, density=heights)
+        marks = axes.plot(means, "o", color="C1", markersize=5)
+        name_ticks(axes, names)
+        axes.set_ylabel(with_unit("reward", problem.reward_unit))
+    chart.key([body, *marks], ["density", "mean"])

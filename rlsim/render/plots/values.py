@@ -1,0 +1,56 @@
+"""Each action's average reward with its 95% interval, beside the true mean where that is known."""
+
+from typing import cast
+
+import numpy as np
+
+from rlsim.analysis.intervals import half_width
+from rlsim.analysis.tally import tally
+from rlsim.contract.errors import InputError
+from rlsim.contract.spaces import Discrete
+from rlsim.history.history import History
+from rlsim.render.axes import MOST_ACTIONS, place_actions
+from rlsim.render.chart import Chart, Request
+from rlsim.render.labels import with_unit
+from rlsim.render.truth import true_means
+
+OPTIONS = ("run",)
+LOG = ""
+
+
+def unsuited(history: History) -> str | None:
+    if not history.problem.bandit:
+        return "it is not a bandit, so an action's reward is not its value"
+    return None if 0 < history.problem.choices <= MOST_ACTIONS else f"it needs up to {MOST_ACTIONS:,} discrete actions"
+
+
+def draw(request: Request, chart: Chart) -> None:
+    if request.log:
+        raise InputError("The plot values has no axis that --log suits.")
+    key = {}
+    for axes, history, label in chart.panels(request):
+        space, run = cast(Discrete, history.problem.actions), history.pick_runs(request.run or 0).start
+        visits, means, squares = (rows[run] for rows in tally(history))
+        means, half, truth = np.where(visits > 0, means, np.nan), half_width(visits, squares), true_means(history, run)
+        places, size = place_actions(axes, space), 5 if space.count <= 30 else 2.5
+        bars = axes.errorbar(places, means, half, fmt="o", markersize=size, elinewidth=size / 3.5, color="C0")
+        key["average, with its 95% interval"] = bars[0]
+        if truth is not None:
+            mark = {"markersize": 14 if space.count <= 30 else 5, "markeredgewidth": 1.5}
+            key["true mean at the end"] = axes.plot(places, truth, "_", color="C1", zorder=3, **mark)[0]  # type: ignore[arg-type]
+        # An interval from two or three visits can be so wide that it would flatten everything else.
+        known = np.concatenate([means[visits > 0], [] if truth is None else truth])
+        if (reach := np.ptp(known)) > 0:
+            axes.set_ylim(np.clip(axes.get_ylim(), known.min() - reach / 2, known.max() + reach / 2))
+        axes.set(title=f"{label}, run {run}", ylabel=with_unit("reward", history.problem.reward_unit))
+        chart.record(
+            label=label,
+            action=np.arange(space.count) + space.start,
+            name=[space.label(action) for action in range(space.count)],
+            visits=visits,
+            mean=means,
+            low=means - half,
+            high=means + half,
+            true_mean=np.nan if truth is None else truth,
+        )
+    chart.key(list(key.values()), list(key))
