@@ -37,23 +37,27 @@ def load(bank: Any, row: int) -> Any:
 
 def store(bank: Any, row: int, value: Any, path: str = "value") -> None:
     """Copy a value into a row. `path` is a literal that names it in errors."""
+    # An interpreted plugin pays for this several times a step, so the usual cases return early.
     if isinstance(bank, tuple):
         if not isinstance(value, tuple) or len(value) != len(bank):
             raise Misshapen(path)
-        for name, field, member in zip(field_names(bank), bank, value, strict=True):
-            store(field, row, member, f"{path}/{name}")
+        if bank:
+            for name, field, member in zip(field_names(bank), bank, value, strict=True):
+                store(field, row, member, f"{path}/{name}")
         return
     kind = bank.dtype.kind
     if bank.ndim > 1:
-        value = np.asarray(value)
-        if value.shape != bank.shape[1:] and (bank.ndim > 2 or value.size != bank.shape[1]):
-            raise Misshapen(path)
-        bank[row] = value = value.reshape(bank.shape[1:])
-        if kind != "f" and value.dtype != bank.dtype and not np.array_equal(bank[row], value):
+        value, goal = np.asarray(value), bank[row]
+        if value.shape != goal.shape:
+            if bank.ndim > 2 or value.size != goal.size:
+                raise Misshapen(path)
+            value = value.reshape(goal.shape)
+        goal[...] = value
+        if kind != "f" and not np.can_cast(value.dtype, bank.dtype) and not np.array_equal(goal, value):
             raise Inexact(path)
-    elif kind == "O":
+    elif kind == "O" or (type(value) is int and kind != "b"):
         bank[row] = value
-    elif isinstance(value, tuple | list) or getattr(value, "ndim", 0):
+    elif isinstance(value, (tuple, list)) or getattr(value, "ndim", 0) > 0:
         raise Misshapen(path)
     elif kind == "f" or (value in (0, 1) if kind == "b" else value % 1 == 0):
         bank[row] = value

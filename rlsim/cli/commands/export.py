@@ -1,0 +1,31 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+import rlsim
+from rlsim.cli import options
+from rlsim.cli.output import print_json, say
+
+
+@click.command("export")
+@options.file
+@click.option("-o", "--out", type=options.PATH, metavar="OUT.csv|.parquet", help="A table with one row a step.")
+@click.option("--minari", metavar="DATASET_ID", help="A local Minari dataset, such as cartpole/pg-v0.")
+@click.option("--run", type=int, metavar="R", help="One run, numbered from 0. By default, all.")
+@options.episode
+@options.step_range
+@options.force
+@options.plugins
+@options.as_json
+def command(file: Path, force: bool | None, as_json: bool, **choices: Any) -> None:
+    """Write steps to CSV, Parquet or a Minari dataset.
+
+    Without --run, --episode and --steps pick from every run.
+    """
+    done = rlsim.export(file, force=bool(force), **choices)
+    if as_json:
+        print_json(done)
+    else:
+        steps, runs = f"{done.steps:,} step{'s' * (done.steps != 1)}", f"{done.runs:,} run{'s' * (done.runs != 1)}"
+        say(f"Exported {steps} of {runs} to {done.path}.")

@@ -1,0 +1,1 @@
+"""Bridges to other tools: Gymnasium in both directions, Minari datasets, and tables."""

@@ -1,0 +1,119 @@
+"""A recording as a table with one row a step, in CSV or Parquet."""
+
+import csv
+import itertools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from rlsim.contract.errors import InputError, import_extra
+from rlsim.contract.problem import Problem
+from rlsim.contract.spaces import Array, Box, Discrete, Space, element_names, leaves
+from rlsim.history.transitions import Transitions
+from rlsim.recording.format import split
+
+Table = dict[str, Array]
+
+_MOST_COLUMNS = 1024  # for one array; a larger one, such as an image, is a single column of lists
+_CSV_CELLS = 1 << 17  # that are Python objects at one time
+_ROW_GROUP_BYTES = 16 << 20
+_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+
+
+def _elements(name: str, suffixes: Iterable[object], values: Array) -> Iterator[tuple[str, Array]]:
+    if values.shape[1] > _MOST_COLUMNS:
+        yield name, values
+    else:
+        yield from ((f"{name}_{suffix}", column) for suffix, column in zip(suffixes, values.T, strict=True))
+
+
+def _meaning(name: str, space: Discrete, indices: Array) -> Iterator[tuple[str, Array]]:
+    if space.labels:
+        yield f"{name}_label", np.array(space.labels, object)[indices]
+    for axis in space.coordinates:
+        yield f"{name}_{axis.name}", np.array(axis.values)[indices]
+
+
+def _space_columns(prefix: str, space: Space, flat: Array) -> Iterator[tuple[str, Array]]:
+    parts = split(space, flat, "")
+    for path, leaf, _ in leaves(space):
+        name, values = prefix + path.replace("/", "_"), parts[path]
+        if isinstance(leaf, Box):
+            own = len(leaf.dimensions) == leaf.size
+            suffixes = element_names(leaf) if own else (f"{leaf.dimensions[0].name}{at}" for at in range(leaf.size))
+            yield from _elements(name, suffixes, values.reshape(len(values), -1))
+        else:
+            yield name, values
+            yield from _meaning(name, leaf, values - leaf.start)
+
+
+def table(problem: Problem, block: Transitions, episodes: Array) -> Table:
+    """Columns in the recording's own types."""
+    columns: list[tuple[str, Array]] = [
+        ("run", np.full(len(block), block.run, np.int32)),
+        ("step", np.arange(block.steps.start, block.steps.stop)),
+        ("episode", episodes),
+        *_space_columns("observation", problem.observations, block.observation),
+        *_space_columns("action", problem.actions, block.action),
+        *((name, getattr(block, name)) for name in ("probability", "reward", "terminated", "truncated")),
+        *_space_columns("next_observation", problem.observations, block.next_observation),
+        *((f"info_{name}", values) for name, values in block.info.items()),
+    ]
+    for name in ("allowed", "next_allowed") if problem.restricted else ():
+        columns += _elements(name, range(problem.choices), getattr(block, name) != 0)
+    named: Table = {}
+    for name, values in columns:
+        while name in named:  # a plugin's names may repeat
+            name += "_"
+        named[name] = values
+    return named
+
+
+def _as_text(label: str) -> str:
+    """Spreadsheets take a leading apostrophe to mean text. Labels that have one get another, so this can be undone."""
+    return f"'{label}" if label.lstrip().startswith(_FORMULA_STARTS) or label.startswith(("'", "\t", "\r")) else label
+
+
+def _cells(values: Array) -> list[object]:
+    if values.dtype == object:
+        return list(map(_as_text, values))
+    # A float32 is written as the float64 that it equals, so it reads back exactly as either.
+    return list((values.astype(np.uint8) if values.dtype == bool else values).tolist())
+
+
+def write_csv(path: Path, tables: Iterator[Table]) -> None:
+    first = next(tables)
+    for name, values in first.items():
+        if values.ndim > 1:
+            raise InputError(f"{name} has {values.shape[1]:,} numbers a step, too many for CSV. Export to .parquet.")
+    height = max(1, _CSV_CELLS // len(first))
+    with path.open("w", encoding="utf-8", newline="") as file:
+        # Text is always quoted, so that no choice of separator can split a formula off a label.
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+        writer.writerow(first)
+        for one in itertools.chain([first], tables):
+            for top in range(0, len(one["step"]), height):
+                writer.writerows(zip(*(_cells(values[top : top + height]) for values in one.values()), strict=True))
+
+
+def write_parquet(path: Path, tables: Iterator[Table], metadata: dict[str, str]) -> None:
+    arrow, parquet = import_extra("pyarrow", "parquet"), import_extra("pyarrow.parquet", "parquet")
+
+    def column(values: Array) -> object:
+        flat = arrow.array(values.ravel())
+        return arrow.FixedSizeListArray.from_arrays(flat, values.shape[1]) if values.ndim > 1 else flat
+
+    batches = (
+        arrow.record_batch({name: column(values) for name, values in one.items()}, metadata=metadata) for one in tables
+    )
+    held = [next(batches)]  # short runs share a row group
+    size = held[0].nbytes
+    with path.open("wb") as file, parquet.ParquetWriter(file, held[0].schema) as writer:
+        for batch in batches:
+            if size > _ROW_GROUP_BYTES:
+                writer.write_table(arrow.Table.from_batches(held))
+                held, size = [], 0
+            held.append(batch)
+            size += batch.nbytes
+        writer.write_table(arrow.Table.from_batches(held))
