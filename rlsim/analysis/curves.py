@@ -15,7 +15,8 @@ from rlsim.contract.spaces import Array, Discrete, element_names
 from rlsim.history.episodes import episode_blocks
 from rlsim.history.history import History
 
-_POINTS = 1000
+_POINTS = 250
+_SMOOTHED_POINTS = 1000  # overlapping windows are no noisier for being many
 _CELLS = 2_000_000  # points times runs
 _NAMED_ELEMENTS = 1000  # of an observation or action
 
@@ -138,9 +139,12 @@ def curve(
     lengths = history.lengths if series.per == "step" else episode_counts(history)
     if not lengths.any():
         raise InputError(f"{history.path} has no {series.per}s yet.")
-    end, points = int(lengths[lengths > 0].min()), max(2, min(_POINTS, _CELLS // history.runs))
+    end, points = (
+        int(lengths[lengths > 0].min()),
+        max(2, min(_SMOOTHED_POINTS if smooth else _POINTS, _CELLS // history.runs)),
+    )
     width = -(-end // points)
-    spaced = np.geomspace(1, end, points // 4 + 1).round() if log else np.arange(width, end, width)
+    spaced = np.geomspace(1, end, points).round() if log else np.arange(width, end - width // 2, width)
     stop = np.unique(np.append(spaced, end).astype(np.int64))
     start = np.maximum(stop - min(smooth, end), 0) if smooth else np.append(0, stop[:-1])
     if _totalled(history, series):  # such a file only knows the totals at its marks

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 from rlsim.api.recording import Source
 from rlsim.contract.errors import InputError
 from rlsim.experiment.values import count
+from rlsim.history.history import history_of
 from rlsim.render.files import opened, writing
 from rlsim.render.labels import labels_for
 
 if TYPE_CHECKING:
     from rlsim.render.chart import Chart
+    from rlsim.render.page import Page
 
 Out = str | os.PathLike[str] | None
 
@@ -65,3 +67,57 @@ def plot(
         if table:
             chart.write_data(table)
     return chart
+
+
+def replay(
+    recording: Source,
+    other: "Source | None" = None,
+    *,
+    out: Out = None,
+    run: int = 0,
+    episode: int | str | None = None,
+    steps: slice | None = None,
+    label: str | Sequence[str] = (),
+    force: bool | None = False,
+    plugins: Any = (),
+) -> "Page":
+    """An episode to watch, beside the same one of `other`. The result plays in a notebook.
+
+    out: also write it to an .html or .gif file.
+    episode: a number, or "first", "last", "best" or "worst". By default the last, or the last 200 steps if none ended.
+    steps: a slice of the run's steps, in place of an episode.
+    """
+    from rlsim.render.clip import Clip
+    from rlsim.render.gif import animate
+    from rlsim.render.page import Page
+    from rlsim.render.viewer import viewer
+
+    histories = [history_of(one, plugins) for one in (recording, other) if one is not None]
+    labels = labels_for(histories, label)
+    with writing(out, (".html", ".gif"), force) as draft:
+        clips = [Clip.select(one, name, run, episode, steps) for one, name in zip(histories, labels, strict=True)]
+        page = Page(animate(clips), "image/gif") if str(out).lower().endswith(".gif") else viewer(clips)
+        if draft:
+            draft.write_bytes(page.content)
+    return page
+
+
+def report(
+    *recordings: "Source | Sequence[Source]",
+    out: Out = None,
+    label: str | Sequence[str] = (),
+    force: bool | None = False,
+    plugins: Any = (),
+) -> "Page":
+    """One page on some recordings: results, plots, episodes to watch, settings, and the commands that repeat them.
+
+    The result shows in a notebook. `out` is an .html file to write it to.
+    """
+    from rlsim.render.report import make_report
+
+    histories = opened(recordings, plugins)
+    with writing(out, (".html",), force) as draft:
+        page = make_report(histories, labels_for(histories, label))
+        if draft:
+            draft.write_bytes(page.content)
+    return page

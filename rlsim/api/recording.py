@@ -29,6 +29,11 @@ class Recording(History):
     def __fspath__(self) -> str:
         return str(self.path)
 
+    def _repr_html_(self) -> str:
+        from rlsim.render.report import short_form
+
+        return short_form(self)
+
     def __repr__(self) -> str:
         names = " + ".join(stamp.name for stamp in self.header.stamps.values()) or "another program's loop"
         return f"<Recording {self.path}: {names}, {self.runs:,} × {self.steps:,} steps>"

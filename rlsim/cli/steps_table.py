@@ -1,8 +1,8 @@
 """Some steps of one run, as a table."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from rlsim.cli.output import number, print_json, print_table, say
+from rlsim.cli.output import number, print_table, say
 
 if TYPE_CHECKING:
     from rlsim import Recording
@@ -11,16 +11,16 @@ _LATEST = 20
 _WIDEST = 12  # elements of an observation or action that get columns
 
 
-def print_steps(
-    recording: "Recording", run: int, episode: int | str | None, steps: slice | None, as_json: bool
-) -> None:
+def steps_as_data(recording: "Recording", run: int, episode: int | str | None, steps: slice | None) -> dict[str, Any]:
+    which, rows = recording.select(run, episode, steps, _LATEST)
+    found = recording.transitions(run, rows)
+    return {"episode": which, **{field.name: getattr(found, field.name) for field in found.__attrs_attrs__}}
+
+
+def print_steps(recording: "Recording", run: int, episode: int | str | None, steps: slice | None) -> None:
     from rlsim.contract.spaces import Discrete, element_names
 
     problem, (which, rows) = recording.problem, recording.select(run, episode, steps, _LATEST)
-    if as_json:
-        found = recording.transitions(run, rows)
-        print_json({"episode": which, **{field.name: getattr(found, field.name) for field in found.__attrs_attrs__}})
-        return
     say(f"Run {run}, {'' if which is None else f'episode {which:,}, '}steps {rows.start:,} to {rows.stop - 1:,}.")
     total = 0.0
     for block in recording.transition_blocks(run, rows):

@@ -49,7 +49,7 @@ class _Painted:
     opacity: float = attrs.field(default=1.0, converter=float)
 
 
-@attrs.frozen
+@attrs.frozen(cache_hash=True)
 class Line(_Painted):
     """Straight stretches through (x, y) points."""
 
@@ -57,7 +57,7 @@ class Line(_Painted):
     width: float = attrs.field(default=2.0, converter=float)
 
 
-@attrs.frozen
+@attrs.frozen(cache_hash=True)
 class Polygon(_Painted):
     """A filled outline."""
 

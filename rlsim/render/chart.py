@@ -19,6 +19,7 @@ from rlsim.contract.scene import COLOURS
 from rlsim.history.history import History
 
 INK, GREY, FAINT, PAPER = (COLOURS[name][0] for name in ("ink", "grey", "faint", "paper"))
+BLUE, ORANGE = COLOURS["blue"][0], COLOURS["orange"][0]  # "C0" would be looked up later, outside the style
 _HUES = [COLOURS[name][0] for name in ("blue", "orange", "green", "red", "purple", "sky", "grey")]
 _MOST_PANELS = 12
 

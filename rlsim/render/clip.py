@@ -19,7 +19,6 @@ from rlsim.render.truth import blaming_environment, environment_with
 
 LATEST = 200  # steps that are shown where no episode has ended
 MOST_STEPS = 20_000
-MOST_FRAMES = 1001
 _MOST_BYTES = 100 << 20  # of observations
 
 

@@ -4,6 +4,7 @@ import attrs
 
 from rlsim import AUTO, Auto, Box, Dimension, Discrete, Environment, Outcome, Problem, Rng, hookimpl, setting
 from rlsim.math import radians, sincos
+from rlsim.scene import Circle, Line, Moment, Scene, rectangle
 
 
 class Pole(NamedTuple):
@@ -73,6 +74,21 @@ class CartPole(Environment):
         )
         fallen = abs(after.position) > self.max_position or abs(after.angle) > radians(self.max_angle)
         return Outcome(after, reward=1.0, terminated=fallen)
+
+    def draw(self, moment: Moment) -> Scene:
+        x, _, angle, _ = moment.observations[-1].tolist()
+        (sin, cos), end, pole = sincos(angle), self.max_position, 2 * self.half_length
+        unit = (end + pole) / 17  # of the cart, which has no size in the physics
+        view, hinge = end + 2.5 * unit, (x, 1.5 * unit)
+        shapes = [
+            Line([(-view, 0), (view, 0)], colour="grey"),
+            *(Line([(edge, -0.5 * unit), (edge, 0)], colour="grey") for edge in (-end, end)),
+            rectangle((x - 1.5 * unit, x + 1.5 * unit), (0.4 * unit, 1.7 * unit), colour="blue"),
+            *(Circle((x + side * unit, 0.35 * unit), 0.35 * unit) for side in (-0.9, 0.9)),
+            Line([hinge, (x + pole * sin, hinge[1] + pole * cos)], 6, colour="red" if moment.terminated else "orange"),
+            Circle(hinge, 0.2 * unit),
+        ]
+        return Scene(shapes, (-view, view), (-1.5 * unit, pole + 3.5 * unit), seconds=self.dt)
 
 
 @hookimpl

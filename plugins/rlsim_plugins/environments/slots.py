@@ -6,6 +6,7 @@ import numpy as np
 
 from rlsim import Array, Coordinate, Discrete, Environment, InputError, Outcome, Problem, Rng, hookimpl, setting
 from rlsim.math import TAU, cos, sqrt
+from rlsim.scene import Line, Moment, Scene, Shape, Text, rectangle
 
 MEANS = [0.999838, 1.035575, 0.985782, 0.973406, 1.000928, 1.000079, 0.999407, 0.999641, 0.999878, 1.000198]
 SHAPES = (
@@ -85,6 +86,35 @@ class Slots(Environment):
 
     def expected_reward(self, state: int, action: int) -> float:
         return float(self.means[self.pairs[action, 0]] * self.means[self.pairs[action, 1]])
+
+    def reward_samples(self, state: int, rng: Rng) -> dict[str, float]:
+        return {f"{machine}: {SHAPES[machine % 10]}": self.pull(machine, rng) for machine in range(len(self.means))}
+
+    def draw(self, moment: Moment) -> Scene:
+        """The machines with the latest pair lit, and above each the average win of the pairs that it was in."""
+        count, played = len(self.means), self.pairs[moment.actions]
+        first, second = played[-1].tolist()
+        pulls = np.bincount(played.ravel(), minlength=count)
+        wins = np.bincount(played.ravel(), moment.rewards.repeat(2), count) / np.maximum(pulls, 1)
+        shapes: list[Shape] = [
+            Text((50, 55), f"machines {first} and {second} pay {moment.rewards[-1]:.3f}", 18),
+            Text((0, 47), "pulls, and their average win", 12, "start", colour="grey"),
+        ]
+        for machine in range(count):
+            middle, half, lit = 100 * (machine + 0.5) / count, 36 / count, machine in (first, second)
+            sides, top = (middle - half, middle + half), 17 + 23 * pulls[machine] / pulls.max()
+            shapes += [
+                rectangle(sides, (2, 14), colour="orange" if lit else "faint"),
+                rectangle(sides, (17, top), colour="blue"),
+            ]
+            if count <= 14:
+                shapes += [
+                    Line([(sides[1], 6), (middle + 1.25 * half, 3 if lit else 12)], colour="grey"),
+                    rectangle((middle - 0.7 * half, middle + 0.7 * half), (7, 12.5), colour="paper"),
+                    Text((middle, 9.7), str(machine), 15),
+                    Text((middle, top + 2.2), f"{wins[machine]:.2f}" if pulls[machine] else "", 12),
+                ]
+        return Scene(shapes, (-3, 103), (-1, 61), seconds=0.25)
 
 
 @hookimpl

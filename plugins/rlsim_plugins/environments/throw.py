@@ -5,6 +5,7 @@ import numpy as np
 
 from rlsim import Array, Coordinate, Discrete, Environment, Outcome, Problem, Rng, hookimpl, setting
 from rlsim.math import radians, sin
+from rlsim.scene import Circle, Line, Moment, Scene, Shape, Text
 
 
 @attrs.frozen
@@ -49,6 +50,22 @@ class Throw(Environment):
 
     def expected_reward(self, state: int, action: int) -> float:
         return float(self.reach[action] * (1 + self.noise * self.noise / 3))
+
+    def draw(self, moment: Moment) -> Scene:
+        """The latest throw's arc, over those of the few before it."""
+        far = (self.speed * (1 + self.noise)) ** 2 / self.gravity  # no throw goes further, or half as high
+        shapes: list[Shape] = [Line([(0, 0), (far, 0)], colour="grey")]
+        time = np.linspace(0, 1, 33)
+        for age in reversed(range(min(8, len(moment.actions)))):
+            angle, distance = self.angles[moment.actions[-1 - age]], moment.rewards[-1 - age]
+            height = distance * np.tan(np.radians(angle)) / 4 if angle < 90 else self.speed**2 / (2 * self.gravity)
+            arc = np.column_stack([distance * time, 4 * height * time * (1 - time)])
+            shapes.append(Line(arc, 1.5, colour="sky", opacity=0.5) if age else Line(arc, 2.5, colour="blue"))
+            if not age:
+                shapes.append(Circle((distance, 0), 0.014 * far, colour="orange"))
+                shapes.append(Text((distance, -0.045 * far), f"{distance:,.4g} m", 15))
+                shapes.append(Text((far, 0.48 * far), f"{angle:g}°", 22, "end"))
+        return Scene(shapes, (-0.08 * far, 1.08 * far), (-0.09 * far, 0.54 * far), seconds=0.25)
 
 
 @hookimpl

@@ -3,7 +3,7 @@
 unsuited(history)     why a recording cannot be in this plot, or None
 draw(request, chart)  draws on the chart, and records the numbers
 OPTIONS               which of name, smooth, run and episode it reads
-LOG                   the axis that --log makes logarithmic: "x" (the default), or "" if `draw` sees to it
+LOG                   "x" (the default) if --log is for the x axis, "" if `draw` sees to it, None to refuse it
 LEAST_FILES           how many recordings it needs; by default 1
 """
 
@@ -48,6 +48,8 @@ def make_chart(kind: str, request: Request, size: tuple[float, float] | None = N
         if getattr(request, option) is not None and option not in getattr(module, "OPTIONS", ()):
             takers = [other for other in KINDS if option in getattr(module_of(other), "OPTIONS", ())]
             raise InputError(f"The plot {kind} takes no --{option}. These do: {', '.join(takers)}.")
+    if request.log and getattr(module, "LOG", "x") is None:
+        raise InputError(f"The plot {kind} has no axis that --log suits.")
     with matplotlib.rc_context(STYLE):
         module.draw(request, chart := Chart())
         for axes in chart.axes if request.log and getattr(module, "LOG", "x") else ():

@@ -1,25 +1,26 @@
 """The spread of what each action paid, or of the environment's own sources of reward."""
 
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from rlsim.analysis.actions import sample_rewards
 from rlsim.analysis.tally import tally
-from rlsim.contract.errors import InputError, unknown
+from rlsim.contract.errors import unknown
 from rlsim.contract.spaces import Array, Discrete
 from rlsim.history.history import History
 from rlsim.render.axes import name_ticks
-from rlsim.render.chart import Chart, Request
+from rlsim.render.chart import BLUE, ORANGE, Chart, Request
 from rlsim.render.density import density
 from rlsim.render.labels import with_unit
 from rlsim.render.plots.values import unsuited as unsuited
 from rlsim.render.truth import reward_samples
 
 OPTIONS = ("name", "run")
-LOG = ""
+LOG = None
 
 _MOST = 12  # actions
+_FEWEST = 15  # rewards that make a density
 
 
 def _paid(history: History, run: int) -> tuple[list[str], list[Array], Array]:
@@ -31,10 +32,9 @@ def _paid(history: History, run: int) -> tuple[list[str], list[Array], Array]:
 
 
 def draw(request: Request, chart: Chart) -> None:
-    if request.log:
-        raise InputError("The plot rewards has no axis that --log suits.")
     if request.name not in (None, "actions"):
         raise unknown("choice of --name for this plot called", str(request.name), ["actions"])
+    key: dict[str, Any] = {}
     for axes, history, label in chart.panels(request):
         run, problem = history.pick_runs(request.run or 0).start, history.problem
         if offered := {} if request.name else reward_samples(history, run):
@@ -46,11 +46,19 @@ def draw(request: Request, chart: Chart) -> None:
             which = f", the {len(names)} most played" * (len(names) < problem.choices)
             axes.set(title=f"{label}, run {run}", xlabel=(getattr(problem.actions, "name", "") or "action") + which)
         for place, (name, sample, mean) in enumerate(zip(names, samples, means, strict=True)):
+            if len(sample) < _FEWEST:
+                key["single rewards"] = axes.plot(np.full(len(sample), place), sample, "_", color=BLUE, markersize=12)[
+                    0
+                ]
+                chart.record(label=label, name=name, mean=mean, reward=sample, density=np.nan)
+                continue
             rewards, heights = density(sample)
             half = 0.42 * heights / heights.max()
-            body = axes.fill_betweenx(rewards, place - half, place + half, color="C0", alpha=0.45, linewidth=0.8)
+            key["density"] = axes.fill_betweenx(
+                rewards, place - half, place + half, color=BLUE, alpha=0.45, linewidth=0.8
+            )
             chart.record(label=label, name=name, mean=mean, reward=rewards, density=heights)
-        marks = axes.plot(means, "o", color="C1", markersize=5)
+        key["mean"] = axes.plot(means, "o", color=ORANGE, markersize=5)[0]
         name_ticks(axes, names)
         axes.set_ylabel(with_unit("reward", problem.reward_unit))
-    chart.key([body, *marks], ["density", "mean"])
+    chart.key(list(key.values()), list(key))

@@ -10,7 +10,7 @@ from rlsim.render.clip import spread
 from rlsim.render.labels import with_unit
 
 OPTIONS = ("name", "run", "episode")
-LOG = ""
+LOG = None
 
 _LONGEST = 5000  # steps of one path
 _WIDEST = 1000  # elements of an observation
@@ -31,8 +31,6 @@ def _dimensions(space: Space, given: str | None) -> list[int]:
 
 
 def draw(request: Request, chart: Chart) -> None:
-    if request.log:
-        raise InputError("The plot trajectory has no axis that --log suits.")
     run = request.run or 0
     for axes, history, label in chart.panels(request):
         space = history.problem.observations

@@ -6,16 +6,15 @@ import numpy as np
 
 from rlsim.analysis.intervals import half_width
 from rlsim.analysis.tally import tally
-from rlsim.contract.errors import InputError
 from rlsim.contract.spaces import Discrete
 from rlsim.history.history import History
 from rlsim.render.axes import MOST_ACTIONS, place_actions
-from rlsim.render.chart import Chart, Request
+from rlsim.render.chart import BLUE, ORANGE, Chart, Request
 from rlsim.render.labels import with_unit
 from rlsim.render.truth import true_means
 
 OPTIONS = ("run",)
-LOG = ""
+LOG = None
 
 
 def unsuited(history: History) -> str | None:
@@ -25,19 +24,17 @@ def unsuited(history: History) -> str | None:
 
 
 def draw(request: Request, chart: Chart) -> None:
-    if request.log:
-        raise InputError("The plot values has no axis that --log suits.")
     key = {}
     for axes, history, label in chart.panels(request):
         space, run = cast(Discrete, history.problem.actions), history.pick_runs(request.run or 0).start
         visits, means, squares = (rows[run] for rows in tally(history))
         means, half, truth = np.where(visits > 0, means, np.nan), half_width(visits, squares), true_means(history, run)
         places, size = place_actions(axes, space), 5 if space.count <= 30 else 2.5
-        bars = axes.errorbar(places, means, half, fmt="o", markersize=size, elinewidth=size / 3.5, color="C0")
+        bars = axes.errorbar(places, means, half, fmt="o", markersize=size, elinewidth=size / 3.5, color=BLUE)
         key["average, with its 95% interval"] = bars[0]
         if truth is not None:
             mark = {"markersize": 14 if space.count <= 30 else 5, "markeredgewidth": 1.5}
-            key["true mean at the end"] = axes.plot(places, truth, "_", color="C1", zorder=3, **mark)[0]  # type: ignore[arg-type]
+            key["true mean at the end"] = axes.plot(places, truth, "_", color=ORANGE, zorder=3, **mark)[0]  # type: ignore[arg-type]
         # An interval from two or three visits can be so wide that it would flatten everything else.
         known = np.concatenate([means[visits > 0], [] if truth is None else truth])
         if (reach := np.ptp(known)) > 0:

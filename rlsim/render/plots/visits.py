@@ -13,7 +13,7 @@ from rlsim.analysis.actions import histogram, visits
 from rlsim.contract.spaces import Array, Discrete, element_names
 from rlsim.history.history import History
 from rlsim.render.axes import MOST_ACTIONS, as_counts, as_logarithmic, place_actions
-from rlsim.render.chart import Chart, Request
+from rlsim.render.chart import BLUE, Chart, Request
 from rlsim.render.labels import counted, with_unit
 
 OPTIONS = ("run",)
@@ -38,7 +38,7 @@ def _bars(axes: Axes, places: Array, counts: Array, log: bool) -> None:
         [(x - half, floor), (x - half, top), (x + half, top), (x + half, floor)]
         for x, top in zip(places, np.maximum(counts, floor), strict=True)
     ]
-    axes.add_collection(PolyCollection(corners, facecolors="C0", linewidths=0))  # one artist, however many bars
+    axes.add_collection(PolyCollection(corners, facecolors=BLUE, linewidths=0))  # one artist, however many bars
     axes.autoscale_view()
     axes.set_ylabel("visits")
     as_counts(axes.yaxis)
@@ -49,7 +49,7 @@ def _bars(axes: Axes, places: Array, counts: Array, log: bool) -> None:
 
 def _heatmap(chart: Chart, axes: Axes, places: Sequence[Array], counts: Array, log: bool) -> None:
     """`counts` is indexed by x, then y. Cells that are no action hold NaN."""
-    scale = {"norm": LogNorm(1, max(10, np.nanmax(counts)))} if log else {"vmin": 0}
+    scale = {"norm": LogNorm(max(1, np.nanmin(counts) / 2), max(10, np.nanmax(counts)))} if log else {"vmin": 0}
     mesh = axes.pcolormesh(*places, counts.T, rasterized=counts.size > 400, **scale)  # type: ignore[arg-type]
     axes.grid(False)
     bar = chart.colorbar(mesh, label="visits")

@@ -14,7 +14,7 @@ from rlsim.render.density import density
 from rlsim.render.labels import counted
 
 OPTIONS = ("name",)
-LOG = ""
+LOG = None
 
 MOST = 12  # parameters in one figure
 _BLOCK_BYTES = 64 << 20
@@ -64,8 +64,6 @@ def _names(history: History, field: str, shown: range) -> list[str]:
 
 
 def draw(request: Request, chart: Chart) -> None:
-    if request.log:
-        raise InputError("The plot weights has no axis that --log suits.")
     first = request.histories[0]
     field, shown = _pick(first, request.name)
     if any(fields(history).get(field) != fields(first)[field] for history in request.histories):

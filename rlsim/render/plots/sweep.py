@@ -1,0 +1,129 @@
+"""A result against the setting that was swept.
+
+--name picks the result (final, regret or steps_to_solve), the setting, or both with a comma between.
+"""
+
+import collections
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+from matplotlib.axes import Axes
+
+from rlsim.analysis.comparison import known_mean, score
+from rlsim.analysis.intervals import Interval
+from rlsim.contract.errors import InputError, unknown
+from rlsim.experiment.values import as_typed
+from rlsim.history.history import History
+from rlsim.render.axes import as_logarithmic, name_ticks
+from rlsim.render.chart import Chart, Request
+
+OPTIONS = ("name",)
+LEAST_FILES = 2
+LOG = ""
+
+_RESULTS = {"final": "", "regret": "total regret", "steps_to_solve": "steps to solve, of the runs that did"}
+_MOST_LINES = 28
+
+Facts = dict[str, str]  # a recording's plugins under their roles, and its settings under `role.name`
+
+
+def unsuited(history: History) -> str | None:
+    return None if history.header.stamps else "it was recorded from another program's loop, so it has no settings"
+
+
+def _facts(history: History) -> Facts:
+    plugins = {role: stamp.name for role, stamp in history.header.stamps.items()}
+    return plugins | {key: as_typed(value) for key, value in history.header.settings().items()}
+
+
+def _follows(key: str, other: str, everyone: Sequence[Facts]) -> bool:
+    """Whether one fact is settled by another, as an `auto` setting or a default agent may be."""
+    pairs = {(facts.get(other), facts[key]) for facts in everyone if key in facts}
+    return len(pairs) == len({given for given, _ in pairs})
+
+
+def _swept(everyone: Sequence[Facts]) -> list[str]:
+    """The facts that vary, with the likeliest x axis first: the setting that has the most values."""
+    keys = dict.fromkeys(key for facts in everyone for key in facts)
+    values = {key: {facts[key] for facts in everyone if key in facts} for key in keys}
+    varying = [key for key in keys if len(values[key]) > 1]
+    varying = [key for key in varying if key == "policy" or not _follows(key, "policy", everyone)]
+    return sorted(varying, key=lambda key: ("." not in key, -len(values[key]), -sum(key in one for one in everyone)))
+
+
+def _chosen(name: str | None, swept: Sequence[str]) -> tuple[str, str]:
+    if not swept:
+        raise InputError(
+            "These recordings have the same plugins and settings, so nothing was swept. Use `rlsim compare`."
+        )
+    result, across = "final", swept[0]
+    for word in name.split(",") if name else ():
+        keys = [key for key in swept if word.replace("env.", "environment.") in (key, key.partition(".")[2])]
+        if word not in _RESULTS and not keys:
+            raise unknown("result or swept setting", word, [*_RESULTS, *(key.rpartition(".")[2] for key in swept)])
+        result, across = (result, keys[0]) if keys else (word, across)
+    return result, across
+
+
+def _places(axes: Axes, values: Sequence[str], log: bool) -> dict[str, float]:
+    """Label the x axis, and give each value's place. Numbers that span orders of magnitude get a logarithmic one."""
+    try:
+        places = {value: float(value) for value in values}
+    except ValueError:
+        places = dict.fromkeys(values, math.nan)
+    if not np.isfinite(list(places.values())).all():
+        name_ticks(axes, list(places))
+        axes.set_xlim(-0.5, len(places) - 0.5)
+        return {value: place for place, value in enumerate(places)}
+    least, most = min(places.values()), max(places.values())
+    if least > 0 and (log or most >= 50 * least):
+        as_logarithmic(axes)
+    if len(places) <= 6 and (
+        axes.get_xscale() == "log" or np.diff(sorted(places.values())).min() > (most - least) / 12
+    ):
+        axes.set_xticks(list(places.values()), list(places))
+    return places
+
+
+def _draw_line(axes: Axes, colour: str, style: str, points: Sequence[tuple[float, Interval]]) -> Any:
+    x, (mean, low, high) = [x for x, _ in points], np.array([attrs.astuple(found) for _, found in points]).T
+    if math.isnan(x[0]):  # its plugins do not have the setting
+        axes.axhspan(*np.nan_to_num([low[0], high[0]], nan=mean[0]), color=colour, alpha=0.15, linewidth=0)
+        return axes.axhline(mean[0], color=colour, linestyle="--")
+    axes.vlines(x, low, high, color=colour)
+    return axes.plot(x, mean, color=colour, linestyle=style, marker="o", markersize=4)[0]
+
+
+def draw(request: Request, chart: Chart) -> None:
+    everyone = [_facts(history) for history in request.histories]
+    swept = _swept(everyone)
+    result, across = _chosen(request.name, swept)
+    others = [key for key in swept if key != across and ("." not in key or not _follows(key, across, everyone))]
+    measure, scores = score(request.histories, request.labels)
+    axes, setting = chart.subplots(), across.rpartition(".")[2]
+    places = _places(axes, [facts[across] for facts in everyone if across in facts], request.log)
+    lines: dict[str, list[tuple[float, Interval]]] = collections.defaultdict(list)
+    for facts, one in zip(everyone, scores, strict=True):
+        if found := known_mean(getattr(one, result)):
+            named = (key for key in sorted(others, key=lambda key: "." in key) if key in facts)
+            label = " ".join(f"{key.partition('.')[2]}={facts[key]}".lstrip("=") for key in named)
+            lines[label].append((places.get(facts.get(across, ""), math.nan), found))
+            chart.record(label=label, setting=setting, value=facts.get(across, ""), **attrs.asdict(found))
+    if not lines:
+        raise InputError(f"None of these recordings has the result {result}. Leave it out to plot final performance.")
+    if len(lines) > _MOST_LINES:
+        raise InputError(
+            f"The other settings make {len(lines):,} lines, and the most is {_MOST_LINES}. Name fewer files."
+        )
+    handles = [
+        _draw_line(axes, f"C{index}", ["-", ":", "-.", "--"][index // 7], sorted(points, key=lambda point: point[0]))
+        for index, points in enumerate(lines.values())
+    ]
+    axes.set(xlabel=setting, ylabel=_RESULTS[result] or measure.replace(" over ", "\nover "))
+    single = all(history.runs == 1 for history in request.histories)
+    axes.set_title("1 run each" if single else "mean over runs with its 95% interval", fontsize=9)
+    if any(lines):
+        chart.key(handles, list(lines))

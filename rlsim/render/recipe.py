@@ -1,0 +1,52 @@
+"""The commands that make a recording again."""
+
+import contextlib
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from rlsim.contract.errors import InputError
+from rlsim.experiment.settings import owners, settings_of
+from rlsim.experiment.values import as_typed
+from rlsim.history.history import History
+from rlsim.history.write import plugin_options
+
+
+def _assignments(settings: Mapping[str, Any], classes: Mapping[str, type]) -> list[str]:
+    """A key is qualified where it has to be, or where the plugins are not at hand to tell."""
+    words = []
+    for key, value in settings.items():
+        name = key.partition(".")[2]
+        words.append(f"{name if owners(name, classes) == [key] else key}={as_typed(value)}")
+    return words
+
+
+def commands(history: History) -> list[str]:
+    """A run, and then each fork of it. There are none for a recording of another program's loop."""
+    header, classes, stem = history.header, dict[str, type](), history.path.stem.lstrip("-")
+    if not (header.environment and header.policy and header.agent) or header.seed is None:
+        return []
+    own = ["--plugin", "FILE.py"] * any(not stamp.distribution for stamp in header.stamps.values())
+    with contextlib.suppress(InputError):
+        classes = {role: found.cls for role, found in history.experiment.found.items()}
+        own = plugin_options(history.experiment) or own
+    defaults = {
+        f"{role}.{name}": as_typed(setting.default)
+        for role, cls in classes.items()
+        for name, setting in settings_of(cls).items()
+        if not (header.origin and role == "policy")  # --from brings defaults of its own
+    }
+    settings = {key: value for key, value in header.settings(-1).items() if defaults.get(key) != as_typed(value)}
+    budget = ["--episodes", header.budget.episodes] if header.budget.episodes else ["--steps", max(1, history.steps)]
+    run = ["run", header.environment.name, header.policy.name, *_assignments(settings, classes)]
+    run += ["--agent", header.agent.name, *map(str, [*budget, "--runs", header.runs, "--seed", header.seed])]
+    run += ["--keep", "summary"] * (header.keep == "summary") + ["--interpret"] * header.interpret
+    run += ["--snapshot-every", str(header.snapshot_every)] * bool(header.snapshot_every)
+    run += ["--from", str(header.origin.get("file")), "--at", str(header.origin.get("step"))] if header.origin else []
+    forks = [fork for fork in header.forks if fork.step < history.steps]
+    files = [*(f"{stem}-stage{index}.h5" for index in range(len(forks))), f"{stem}-again.h5"]
+    stages = [run]
+    for fork, parent in zip(forks, files, strict=False):
+        forced = [] if fork.action is None else ["--action", as_typed(fork.action)]
+        stages.append(["fork", parent, "--at", str(fork.step), *_assignments(fork.settings, classes), *forced])
+    return [shlex.join(["rlsim", *words, *own, "-o", file]) for words, file in zip(stages, files, strict=True)]

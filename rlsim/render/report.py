@@ -1,0 +1,157 @@
+"""One page on some recordings, and its short form for a notebook."""
+
+import io
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rlsim.analysis.summary import summarize
+from rlsim.contract.errors import InputError, RunError, log
+from rlsim.experiment.values import as_typed
+from rlsim.history.history import History
+from rlsim.render.chart import Chart, Request
+from rlsim.render.clip import Clip, spread
+from rlsim.render.labels import counted, title
+from rlsim.render.page import Page, data_address, fill
+from rlsim.render.plots import KINDS, make_chart, module_of, objection, weights
+from rlsim.render.recipe import commands
+from rlsim.render.viewer import pack
+
+_MOST_FILES = 200
+_SHOWN_APART = 4  # recordings that get their own plots, and episodes to watch
+_TOGETHER = ("learning", "regret", "optimal", "sweep", "column")
+_APART = ("visits", "values", "rewards", "trajectory", "weights")
+_MOST_SIMULATED = 5_000_000  # steps that a file without them may have, for the plots that need them all
+_EPISODES, _STRETCH = 5, 100
+_PLOT_BYTES, _CLIP_BYTES = 2_000_000, 2_200_000
+
+
+def _about(history: History, label: str) -> dict[str, Any]:
+    header, summary = history.header, summarize(history)
+    size = [counted(summary.steps, "step"), *[counted(summary.episodes, "episode")] * bool(summary.episodes)]
+    facts = f"{' and '.join(size)} in {counted(history.runs, 'run')}" + f", seed {header.seed}" * (
+        header.seed is not None
+    )
+    notes = {"live": ["It was still being written."], "killed": ["Its writer was killed."], "closed": []}[
+        history.status
+    ]
+    notes += [f"It stops short of its {header.budget}."] * (not history.complete)
+
+    def assigned(settings: dict[str, Any]) -> list[str]:
+        return [f"{key}={as_typed(value)}" for key, value in settings.items()]
+
+    settings = [
+        (role, f"{stamp.name} {stamp.version}", assigned(stamp.settings)) for role, stamp in header.stamps.items()
+    ]
+    if header.origin:
+        settings.append(("memory from", f"{header.origin.get('file')}, step {header.origin.get('step')}", []))
+    for fork in header.forks:
+        forced = [] if fork.action is None else [f"action {as_typed(fork.action)} forced"]
+        settings.append(("fork", f"at step {fork.step:,}", assigned(fork.settings) + forced))
+    return {
+        "label": label,
+        "file": history.path.name,
+        "facts": facts,
+        "lines": summary.lines + notes,
+        "settings": settings,
+    }
+
+
+def _worthwhile(kind: str, history: History) -> bool:
+    if kind == "weights":
+        return history.runs >= 10 and weights.fields(history).get("weights", weights.MOST + 1) <= weights.MOST
+    simulated = kind == "rewards" or (kind == "visits" and not history.problem.bandit)
+    return not (simulated and history.header.keep == "summary" and history.lengths.sum() > _MOST_SIMULATED)
+
+
+def _requests(everyone: Request) -> Iterator[tuple[str, Request]]:
+    """Recordings of one environment share their curves."""
+    groups: dict[Any, list[tuple[History, str]]] = {}
+    for history, label in everyone:
+        problem = history.problem
+        key = getattr(history.header.environment, "name", None), problem.observations.size, problem.reward_unit
+        groups.setdefault(key, []).append((history, label))
+    for kind, group in itertools.product(_TOGETHER, groups.values()):
+        histories, labels = map(list, zip(*group, strict=True))
+        if kind != "column":
+            yield kind, Request(histories, labels)
+        elif all("episodes/learning/entropy" in one.columns and one.counts.episodes for one in histories):
+            yield kind, Request(histories, labels, name="learning/entropy")
+    for kind, (history, label) in itertools.product(_APART, list(everyone)[:_SHOWN_APART]):
+        if _worthwhile(kind, history):
+            yield kind, Request([history], [label])
+
+
+def _svg(chart: Chart) -> str:
+    """Inline, so that the page's style sheet can give it dark colours. matplotlib escapes the text."""
+    chart.set_size_inches(5.4, chart.get_figheight() * 0.88)
+    chart.write(file := io.StringIO(), "svg", **{"svg.fonttype": "none"})
+    return "<svg" + file.getvalue().partition("<svg")[2]
+
+
+def _plots(everyone: Request, left_out: list[str]) -> Iterator[dict[str, str]]:
+    room = _PLOT_BYTES
+    for kind, request in _requests(everyone):
+        if kind not in KINDS or objection(kind, request.histories):
+            continue
+        try:
+            svg = _svg(make_chart(kind, request))
+        except (InputError, RunError) as error:
+            left_out += [f"The plot {kind}: {error}"] * (kind != "sweep")  # most sets of files are no sweep
+            continue
+        if len(svg) > room:
+            left_out.append(f"The plot {kind} is too large for this page. `rlsim plot {kind}` draws it.")
+            continue
+        room -= len(svg)
+        caption = "The policy's entropy as each episode ended." if request.name else str(module_of(kind).__doc__)
+        yield {"kind": kind, "caption": caption.splitlines()[0], "svg": svg}
+
+
+def _reels(everyone: Request, left_out: list[str]) -> list[tuple[str, list[str]]]:
+    """Each reel has a clip of each recording, from the same share of the way through its first run."""
+    watched = list(everyone)[:_SHOWN_APART]
+    count, columns = _EPISODES if len(watched) <= 2 else 3, []
+    for history, label in watched:
+        try:
+            clips = [Clip.cut(history, label, 0, *where) for where in spread(history, 0, count, _STRETCH)]
+            columns += [[pack(clip, _CLIP_BYTES // (count * len(watched))) for clip in clips]] * bool(clips)
+        except (InputError, RunError) as error:
+            left_out.append(f"The episodes of {label}: {error}")
+    count = max(map(len, columns), default=0)
+    shares = [index / max(1, count - 1) for index in range(count)]
+    names = [{0.0: "first", 1.0: "last"}.get(share, f"{share:.0%}") for share in shares]
+    return [
+        (name, [one[round(share * (len(one) - 1))] for one in columns])
+        for name, share in zip(names, shares, strict=True)
+    ]
+
+
+def make_report(histories: Sequence[History], labels: Sequence[str]) -> Page:
+    if len(histories) > _MOST_FILES:
+        raise InputError(
+            f"A report covers at most {_MOST_FILES} recordings, not {len(histories):,}. Try `rlsim compare`."
+        )
+    everyone, left_out = Request(list(histories), list(labels)), list[str]()
+    left_out += [f"Episodes and plots of single recordings, after the first {_SHOWN_APART}."] * (
+        len(labels) > _SHOWN_APART
+    )
+    page = fill(
+        "report.html",
+        title=" against ".join(labels) if len(labels) <= 2 else counted(len(labels), "recording"),
+        recordings=[_about(history, label) | {"commands": commands(history)} for history, label in everyone],
+        plots=list(_plots(everyone, left_out)),
+        reels=_reels(everyone, left_out),
+        left_out=left_out,
+    )
+    for note in left_out:
+        log.warning("Left out of the report: %s", note)
+    return Page(page.encode())
+
+
+def short_form(history: History) -> str:
+    """The result, the learning curve and the settings, with no script and no style sheet."""
+    curve = None
+    if history.steps:
+        chart = make_chart("learning", Request([history], [title(history)]), (5.4, 3.2))
+        curve = data_address(chart._repr_png_(), "image/png")
+    return fill("short.html", recording=_about(history, title(history)), curve=curve)

@@ -1,0 +1,71 @@
+"""Packs clips for the player in `web/player.js`, within a bound on the page's size."""
+
+import base64
+import gzip
+import io
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import PIL.Image
+
+from rlsim.render.clip import Clip
+from rlsim.render.page import Page, data_address, fill
+from rlsim.render.pixels import Mark, View, marks
+from rlsim.render.readout import readouts
+
+_MOST_FRAMES = 1000
+_BYTES = 4_500_000  # for the clips of a page that holds nothing else
+
+
+def _serialised(mark: Mark | PIL.Image.Image) -> str:
+    if isinstance(mark, Mark):
+        return json.dumps(mark)
+    mark.quantize(dither=PIL.Image.Dither.NONE, method=PIL.Image.Quantize.MAXCOVERAGE).save(file := io.BytesIO(), "png")
+    return json.dumps(["image", data_address(file.getvalue(), "image/png"), mark.width])
+
+
+def _halved(frames: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [*frames[:-1:2], frames[-1]]
+
+
+def _frames(clip: Clip, room: int) -> list[dict[str, Any]]:
+    """Steps are skipped evenly if there are too many, or if their pictures could never be compressed into `room`."""
+    stride = max(1, math.ceil((len(clip) - 1) / _MOST_FRAMES))
+    numbers, frames, known = clip.frames(stride), list[dict[str, Any]](), dict[str, str]()
+    size = 0
+    for number, readout, scene in zip(numbers, readouts(clip, numbers), clip.scenes(numbers), strict=True):
+        if number % stride and number != numbers[-1]:
+            continue
+        texts = list(map(_serialised, marks(scene)))
+        size += sum(len(text) for text in texts if text not in known)
+        shown = [known.setdefault(text, text) for text in texts]
+        frames.append(
+            {"at": number, "height": View.of(scene).height, "seconds": scene.seconds, "marks": shown, **readout}
+        )
+        if size > 8 * room and number != numbers[-1]:
+            stride *= 2
+            frames = [frame for frame in frames if frame["at"] % stride == 0]
+            known = {text: text for frame in frames for text in frame["marks"]}
+            size = sum(map(len, known))
+    return frames
+
+
+def pack(clip: Clip, room: int) -> str:
+    """Gzipped JSON in base64, which no text of the recording can break out of. Each distinct mark is stored once."""
+    frames = _frames(clip, room)
+    while True:
+        table: dict[str, int] = {}
+        listed = [one | {"marks": [table.setdefault(text, len(table)) for text in one["marks"]]} for one in frames]
+        thinned = f"; {len(frames):,} of its {len(clip):,} frames" * (len(frames) < len(clip))
+        about = {"label": clip.label, "caption": clip.caption + thinned, "frames": listed}
+        packed = gzip.compress(f'{{"marks":[{",".join(table)}],{json.dumps(about)[1:]}'.encode(), 6, mtime=0)
+        if len(packed) * 4 / 3 <= room or len(frames) <= 2:
+            return base64.b64encode(packed).decode()
+        frames = _halved(frames)
+
+
+def viewer(clips: Sequence[Clip]) -> Page:
+    reel = "", [pack(clip, _BYTES // len(clips)) for clip in clips]
+    return Page(fill("viewer.html", title=" against ".join(clip.label for clip in clips), reels=[reel]).encode())
