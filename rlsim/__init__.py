@@ -4,6 +4,7 @@ Names are imported when they are first used, so that a command only waits for th
 """
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -91,3 +92,6 @@ def _look_up(name: str) -> Any:
 
 if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
     __getattr__ = _look_up
+
+if hasattr(sys.modules.get("gymnasium"), "registry"):  # it has no entry points, so this is what adds rlsim/NAME-v0
+    importlib.import_module("rlsim.interop.registry").register()

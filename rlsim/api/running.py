@@ -5,17 +5,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import attrs
-
+from rlsim.api.asking import requested
 from rlsim.api.recording import Recording, Source, open
 from rlsim.contract.errors import InputError, log
 from rlsim.engine.recorder import OnCommit
-from rlsim.experiment.request import Request, is_toml, overridden, read_toml
+from rlsim.experiment.request import is_toml
 from rlsim.experiment.values import count
 from rlsim.history import fork as forking
 from rlsim.history import recover as recovering
 from rlsim.history import resume as resuming
-from rlsim.history.launch import launch
+from rlsim.history.launch import launch, prepare
 
 Count = int | float | str | None
 
@@ -63,17 +62,10 @@ def run(
     plugins: files, classes or instances that names may refer to.
     on_commit: called with a `Commit` each time that more steps become readable.
     """
-    arguments = locals() | {"settings": {**(settings or {}), **more_settings}}
-    arguments["plugins"] = [plugins] if isinstance(plugins, str | os.PathLike) else list(plugins)
-    given = {name: arguments[name] for name in attrs.fields_dict(Request) if arguments[name] is not None}
-    if is_toml(environment):
-        path, fields = Path(given.pop("environment")), read_toml(Path(environment))
-        try:
-            Request(**{"environment": None, "policy": policy} | fields)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-        given = overridden(fields, given)
-    path, experiment = launch(Request(**{"policy": None} | given), on_commit)
+    with requested(locals() | {"settings": {**(settings or {}), **more_settings}}) as request:
+        if is_toml(environment):
+            prepare(request)
+    path, experiment = launch(request, on_commit)
     return Recording(path, tuple(experiment.found.values()))
 
 

@@ -22,6 +22,15 @@ def _episode(context: click.Context, parameter: click.Parameter, value: str | No
     return int(value) if value and value.removeprefix("-").isdecimal() else value
 
 
+def experiment_words(words: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, Any]]:
+    """The plugins or the TOML file that come first, and the settings that follow."""
+    from rlsim.experiment.request import is_toml
+    from rlsim.experiment.values import parse_assignments
+
+    count = 1 if is_toml(words[0]) or (len(words) > 1 and "=" in words[1].partition(":")[0]) else 2
+    return words[:count], parse_assignments(words[count:])
+
+
 def stacked(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def apply(function: Any) -> Any:
         for decorator in reversed(decorators):

@@ -41,24 +41,31 @@ class _Meter:
 
 
 @contextlib.contextmanager
-def progress() -> Iterator[Callable[["Commit"], None]]:
-    meter, shown = _Meter(), time.monotonic()
+def bar() -> Iterator[Callable[[float, str], None]]:
+    """Gives a function that shows the fraction done, and a note."""
+    shown = time.monotonic()
     bars: list[Any] = []
 
-    def on_commit(commit: "Commit") -> None:
+    def show(fraction: float, note: str) -> None:
         nonlocal shown
-        note = meter.note(commit)
         if sys.stderr.isatty():
             if not bars:
                 bars.append(stack.enter_context(_bar()))
                 bars[0].add_task("", total=1)
-            bars[0].update(0, completed=commit.fraction, description=note, refresh=True)
-        elif note and (commit.fraction >= 1 or time.monotonic() - shown > _SECONDS_BETWEEN_LINES):
+            bars[0].update(0, completed=fraction, description=note, refresh=True)
+        elif note and (fraction >= 1 or time.monotonic() - shown > _SECONDS_BETWEEN_LINES):
             shown = time.monotonic()
-            print(f"{commit.fraction:4.0%}  {note}", file=sys.stderr, flush=True)
+            print(f"{fraction:4.0%}  {note}", file=sys.stderr, flush=True)
 
     with contextlib.ExitStack() as stack:
-        yield on_commit
+        yield show
+
+
+@contextlib.contextmanager
+def progress() -> Iterator[Callable[["Commit"], None]]:
+    meter = _Meter()
+    with bar() as show:
+        yield lambda commit: show(commit.fraction, meter.note(commit))
 
 
 def _bar() -> Any:

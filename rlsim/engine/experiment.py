@@ -55,6 +55,18 @@ def as_action(space: Space, given: Any) -> Array:
     return action.astype(spaces.zeros(space).dtype)
 
 
+def find_recorded(role: str, stamp: Stamp, own: Iterable[Found], name: str) -> Found:
+    """The plugin that the recording `name` stamped, among `own` and those installed."""
+    mine = [one for one in own if one.role == role and (not stamp.distribution or one.distribution)]
+    try:
+        if not stamp.distribution and stamp.name not in [one.name for one in mine]:
+            raise InputError("Pass the file that defines it with --plugin, or its class with plugins=.")
+        return find(role, f"{stamp.name}@{stamp.distribution}".partition(":")[0], mine)
+    except InputError as error:
+        remedy = f"Install {stamp.distribution} {stamp.version}. {error}" if stamp.distribution else error
+        raise InputError(f"Simulating {name} needs the {role} {stamp.name}. {remedy}") from None
+
+
 @attrs.frozen
 class Experiment:
     header: Header
@@ -67,17 +79,7 @@ class Experiment:
         """Plugins are looked up by name, among `own` and those installed. Nothing that the file names is imported."""
         if len(header.stamps) < 3 or header.seed is None:
             raise InputError(f"{name} was recorded from another program's loop, so rlsim cannot simulate it.")
-        found = {}
-        for role, stamp in header.stamps.items():
-            mine = [one for one in own if one.role == role and (not stamp.distribution or one.distribution)]
-            try:
-                if not stamp.distribution and stamp.name not in [one.name for one in mine]:
-                    raise InputError("Pass the file that defines it with --plugin, or its class with plugins=.")
-                found[role] = find(role, f"{stamp.name}@{stamp.distribution}".partition(":")[0], mine)
-            except InputError as error:
-                remedy = f"Install {stamp.distribution} {stamp.version}. {error}" if stamp.distribution else error
-                raise InputError(f"Simulating {name} needs the {role} {stamp.name}. {remedy}") from None
-        return cls(header, found)
+        return cls(header, {role: find_recorded(role, stamp, own, name) for role, stamp in header.stamps.items()})
 
     def changes(self) -> list[str]:
         """How the plugins at hand differ from those that were recorded."""

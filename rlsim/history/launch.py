@@ -10,6 +10,7 @@ import attrs
 import numpy as np
 
 from rlsim.contract.errors import InputError
+from rlsim.contract.problem import Problem
 from rlsim.contract.spaces import Array
 from rlsim.engine.experiment import Experiment, libraries, stamps
 from rlsim.engine.faults import Fault
@@ -76,16 +77,20 @@ def policy_memory(source: History, step: int | None, runs: range | None = None) 
         }
 
 
-def _inherit(request: Request, cast: Cast, source: History) -> dict[str, Array]:
-    memory = policy_memory(source, request.at, range(min(source.runs, request.runs)))
+def require_same_spaces(problem: Problem, source: History) -> None:
     for name in ("observations", "actions"):
-        ours, theirs = getattr(cast.problem, name), getattr(source.problem, name)
+        ours, theirs = getattr(problem, name), getattr(source.problem, name)
         if (type(ours), ours.size, getattr(ours, "count", 0)) != (
             type(theirs),
             theirs.size,
             getattr(theirs, "count", 0),
         ):
             raise InputError(f"{source.path} has other {name} than this environment, so its policy's memory is no use.")
+
+
+def _inherit(request: Request, cast: Cast, source: History) -> dict[str, Array]:
+    memory = policy_memory(source, request.at, range(min(source.runs, request.runs)))
+    require_same_spaces(cast.problem, source)
     if not memory:
         raise InputError(f"{source.path} holds no memory of its policy to start from.")
     return {path: rows[np.arange(request.runs) % len(rows)] for path, rows in memory.items()}
@@ -101,6 +106,17 @@ def _with_inherited_settings(request: Request, source: History) -> Request:
     recorded = source.header.settings(source.steps if request.at is None else request.at)
     kept = {key: value for key, value in recorded.items() if key.startswith("policy.") and key != "policy.greedy"}
     return attrs.evolve(request, settings=kept | given)
+
+
+def prepare(request: Request) -> tuple[Experiment, dict[str, Array] | None]:
+    """`plan`, together with the policy's memory that the runs inherit, if any."""
+    if request.start_from is None:
+        return plan(request), None
+    source = history_of(request.start_from, request.plugins)
+    experiment = plan(_with_inherited_settings(request, source))
+    memory = _inherit(request, experiment.cast(-1), source)
+    origin = {"file": source.path.name, "step": source.steps if request.at is None else request.at}
+    return attrs.evolve(experiment, header=attrs.evolve(experiment.header, origin=origin)), memory
 
 
 def _new_path(experiment: Experiment) -> Path:
@@ -123,15 +139,10 @@ def _begin(held: Claim, shown: Path, simulation: Simulation, width: int) -> None
 
 
 def launch(request: Request, on_commit: OnCommit | None = None) -> tuple[Path, Experiment]:
-    source = None if request.start_from is None else history_of(request.start_from, request.plugins)
-    experiment, memory = plan(_with_inherited_settings(request, source) if source else request), None
+    experiment, memory = prepare(request)
     path = _new_path(experiment) if request.out is None else Path(request.out)
     with claim(path, replace=request.force) as held:
         require_disk(experiment.header, 0, held.path)
-        if source:
-            memory = _inherit(request, experiment.cast(-1), source)
-            origin = {"file": source.path.name, "step": source.steps if request.at is None else request.at}
-            experiment = attrs.evolve(experiment, header=attrs.evolve(experiment.header, origin=origin))
         header, width = experiment.header, team_width(request.runs, request.threads)
         height = band_height(header, width) if header.keep == "steps" else 0
         widened: Mapping[str, Any] = {}

@@ -23,14 +23,9 @@ def command(words: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     rlsim run cartpole pg
     rlsim run slots eg epsilon=0.25 --steps 100k --runs 100
     """
-    from rlsim.experiment.request import is_toml
-    from rlsim.experiment.values import parse_assignments
-
-    count = 1 if is_toml(words[0]) or (len(words) > 1 and "=" in words[1].partition(":")[0]) else 2
+    plugins, settings = options.experiment_words(words)
     with progress() as on_commit:
-        recording = rlsim.run(
-            *words[:count], settings=parse_assignments(words[count:]), on_commit=on_commit, **arguments
-        )
+        recording = rlsim.run(*plugins, settings=settings, on_commit=on_commit, **arguments)
     print_overview(recording, as_json)
     if not as_json:
         suggest_next(recording)
