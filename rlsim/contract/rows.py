@@ -4,6 +4,7 @@ A bank holds many values of one layout: an array with a leading row axis for eac
 arranged in the value's own tuples. The compiler has its own version of each function here.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -35,19 +36,30 @@ def load(bank: Any, row: int) -> Any:
     return bank.item(row) if bank.ndim == 1 else bank[row]
 
 
+def _stores(bank: Any, value: Any, path: str) -> Iterator[tuple[Array, Any, str]]:
+    """Each field of a tuple with its member. An array is copied, in case it views a field that is stored before it."""
+    if not isinstance(bank, tuple):
+        apart = isinstance(value, np.ndarray) and bank.ndim > 1 and not np.may_share_memory(value, bank)
+        yield bank, value.copy() if apart else value, path
+        return
+    if not isinstance(value, tuple) or len(value) != len(bank):
+        raise Misshapen(path)
+    for name, field, member in zip(field_names(bank), bank, value, strict=True):
+        yield from _stores(field, member, f"{path}/{name}")
+
+
 def store(bank: Any, row: int, value: Any, path: str = "value") -> None:
     """Copy a value into a row. `path` is a literal that names it in errors."""
-    # An interpreted plugin pays for this several times a step, so the usual cases return early.
     if isinstance(bank, tuple):
-        if not isinstance(value, tuple) or len(value) != len(bank):
-            raise Misshapen(path)
-        if bank:
-            for name, field, member in zip(field_names(bank), bank, value, strict=True):
-                store(field, row, member, f"{path}/{name}")
+        if bank or type(value) is not tuple or value:  # an interpreted plugin stores an empty `info` at every step
+            for field, member, name in list(_stores(bank, value, path)):
+                store(field, row, member, name)
         return
     kind = bank.dtype.kind
     if bank.ndim > 1:
         value, goal = np.asarray(value), bank[row]
+        if value.dtype.kind not in "biuf":
+            raise Misshapen(path)
         if value.shape != goal.shape:
             if bank.ndim > 2 or value.size != goal.size:
                 raise Misshapen(path)
@@ -57,7 +69,7 @@ def store(bank: Any, row: int, value: Any, path: str = "value") -> None:
             raise Inexact(path)
     elif kind == "O" or (type(value) is int and kind != "b"):
         bank[row] = value
-    elif isinstance(value, (tuple, list)) or getattr(value, "ndim", 0) > 0:
+    elif value is None or isinstance(value, (tuple, list, str, bytes)) or getattr(value, "ndim", 0) > 0:
         raise Misshapen(path)
     elif kind == "f" or (value in (0, 1) if kind == "b" else value % 1 == 0):
         bank[row] = value
