@@ -30,14 +30,15 @@ def requested(arguments: Mapping[str, Any], several: bool = False) -> Iterator[R
     given = {name: arguments[name] for name in attrs.fields_dict(Request) if arguments.get(name) is not None}
     plugins = given.get("plugins", ())
     given["plugins"] = [plugins] if isinstance(plugins, str | os.PathLike) else list(plugins)
-    unnamed = {"environment": None, "policy": None}
+    unnamed: dict[str, Any] = {"environment": None, "policy": None}
     if not is_toml(given.get("environment")):
         yield Request(**unnamed | given)
         return
     path = Path(given.pop("environment"))
     fields = read_toml(path)
     for name, value in given.items():  # a wrong argument is not the file's fault
-        if callable(convert := attrs.fields_dict(Request)[name].converter):
+        convert: Any = attrs.fields_dict(Request)[name].converter
+        if convert:
             convert(value)
     try:
         _require_names(fields, several)

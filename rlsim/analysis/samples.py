@@ -1,0 +1,100 @@
+"""What two samples of runs say about each other, and a mean that outliers do not move. Intervals are 95% ones."""
+
+import math
+
+import attrs
+import numpy as np
+from scipy import special
+
+from rlsim.analysis.intervals import Interval
+from rlsim.contract.spaces import Array
+
+LEAST_FOR_BOOTSTRAP = 20
+_RESAMPLES = 2000
+_DRAWS_AT_ONCE = 2_000_000
+
+
+@attrs.frozen
+class Gap:
+    """A difference of means, and the two-sided p-value of there being none. Without a spread, they are NaN."""
+
+    mean: float
+    low: float
+    high: float
+    p_value: float
+
+
+def _cumulants(sample: Array) -> tuple[float, float]:
+    """Unbiased estimates of the variance and the third cumulant of the sample's mean."""
+    count, deviations = len(sample), sample - sample.mean()
+    variance = float(np.sum(deviations**2)) / (count * (count - 1)) if count > 1 else math.nan
+    return variance, float(np.sum(deviations**3)) / (count * (count - 1) * (count - 2)) if count > 2 else 0.0
+
+
+def _student(mean: float, variance: float, third: float, freedom: float) -> Gap:
+    """Student's t interval. It falls short on the side of a long tail, as regret often has. So where the skewness is
+    above 1 and above twice its standard error, that end moves out by the first term of Cornish and Fisher's expansion.
+    """
+    error, quantile = math.sqrt(variance), float(special.stdtrit(freedom, 0.975))
+    p_value = 2 * float(special.stdtr(freedom, -abs(mean) / error)) if error else float(mean == 0)
+    skewed = abs(third) * math.sqrt(freedom + 1) > max(1, 2 * math.sqrt(6 / (freedom + 1))) * error**3
+    shift = third / variance * (2 * quantile**2 + 1) / 6 if skewed else 0.0
+    return Gap(mean, mean - quantile * error + min(shift, 0), mean + quantile * error + max(shift, 0), p_value)
+
+
+def mean_of(sample: Array) -> Interval:
+    found = _student(float(sample.mean()), *_cumulants(sample), len(sample) - 1)
+    return Interval(found.mean, found.low, found.high)
+
+
+def paired_gap(first: Array, second: Array) -> Gap:
+    """From the differences of runs that share a number."""
+    differences = first[: len(second)] - second[: len(first)]
+    return _student(float(differences.mean()), *_cumulants(differences), len(differences) - 1)
+
+
+def unpaired_gap(first: Array, second: Array) -> Gap:
+    """With Welch's degrees of freedom, which allow unequal spreads."""
+    (ours, our_third), (theirs, their_third) = _cumulants(first), _cumulants(second)
+    shares = ours**2 / max(len(first) - 1, 1) + theirs**2 / max(len(second) - 1, 1)
+    freedom = (ours + theirs) ** 2 / shares if shares else 1
+    return _student(float(first.mean() - second.mean()), ours + theirs, our_third - their_third, freedom)
+
+
+def chance_of_beating(first: Array, second: Array, paired: bool) -> Interval:
+    """How often a run of the first scores above one of the second: its partner if `paired`, else any. Ties count half.
+
+    The interval is Clopper and Pearson's for the smaller sample, whose binomial variance bounds that of either share.
+    """
+    count = min(len(first), len(second))
+    if paired:
+        share = float(np.mean(np.sign(first[:count] - second[:count])) + 1) / 2
+    else:
+        ranked = np.sort(second)
+        below = np.searchsorted(ranked, first, "left") + np.searchsorted(ranked, first, "right")
+        share = float(below.mean()) / (2 * len(second))
+    wins, losses = share * count, (1 - share) * count
+    low = float(special.betaincinv(wins, losses + 1, 0.025)) if wins else 0.0
+    return Interval(share, low, float(special.betaincinv(wins + 1, losses, 0.975)) if losses else 1.0)
+
+
+def _middle_mean(samples: Array) -> Array:
+    """The mean of the middle half, along the last axis."""
+    count = samples.shape[-1]
+    means: Array = np.sort(samples, axis=-1)[..., count // 4 : count - count // 4].mean(axis=-1)
+    return means
+
+
+def interquartile_mean(sample: Array) -> Interval | None:
+    """With a percentile bootstrap, whose tails are widened as Student's t widens a normal interval.
+
+    The resampling is seeded, so the same runs always give the same interval.
+    """
+    count, random = len(sample), np.random.default_rng(0)
+    if count < LEAST_FOR_BOOTSTRAP:
+        return None
+    rows = max(1, min(_RESAMPLES, _DRAWS_AT_ONCE // count))
+    means = [_middle_mean(random.choice(sample, (rows, count))) for _ in range(math.ceil(_RESAMPLES / rows))]
+    tail = special.ndtr(special.stdtrit(count - 1, 0.025) * math.sqrt(count / (count - 1)))
+    low, high = np.quantile(means, [tail, 1 - tail])
+    return Interval(float(_middle_mean(sample)), float(low), float(high))

@@ -1,0 +1,53 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+import rlsim
+from rlsim.cli import options
+from rlsim.cli.output import number, print_json, print_table, say
+
+
+@click.command("evaluate", short_help="Estimate another policy's value from logged steps.")
+@click.argument("log", type=options.PATH)
+@click.argument("words", nargs=-1, metavar="[KEY=VALUE]...")
+@click.option("--policy", required=True, metavar="FILE|NAME", help="The policy that a recording learned, or a new one.")
+@click.option("--at", metavar="STEP", help="With a FILE: its memory before this step, not at its end.")
+@click.option("--run", type=int, metavar="R", help="Use only this run of the log.")
+@click.option("--discount", type=float, metavar="D", help="For the returns of episodes.  [default: 1]")
+@click.option("--assume-support", is_flag=True, help="Trust that the log's policy could take every action needed.")
+@click.option("--interpret", is_flag=True, help="Run as plain Python, for debugging.")
+@options.plugins
+@options.as_json
+def command(log: Path, words: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
+    """Estimate how another policy would have done, from logged steps alone.
+
+    That policy is held fixed, and KEY=VALUE changes its settings.
+
+    \b
+    rlsim evaluate log.h5 --policy trained.h5 greedy=true
+    """
+    from rlsim.experiment.values import parse_assignments
+
+    found = rlsim.evaluate(log, settings=parse_assignments(words), **arguments)
+    if as_json:
+        print_json(found)
+        return
+    interval = f"95% interval {number(found.low)} to {number(found.high)}"
+    say(f"Estimated {found.measure}: {number(found.estimate)} ({interval}).", "")
+    rows = [
+        (
+            name.replace("_", " ") + " (recommended)" * (name == found.method),
+            *map(number, (one.mean, one.low, one.high)),
+        )
+        for name, one in found.estimates.items()
+    ]
+    print_table(["method", "estimate", "low", "high"], rows, left=(0,))
+    late = f", and {found.steps_unfinished:,} in episodes too near a run's end" * bool(found.steps_unfinished)
+    say(
+        "",
+        f"Effective sample size: {found.effective_sample_size:,.1f} of {found.units:,} {found.unit}s.",
+        f"Used {found.steps_used:,} steps. Left out {found.steps_left_out:,} where the logging policy could not take "
+        f"every action that the target takes{late}.",
+        *found.notes,
+    )

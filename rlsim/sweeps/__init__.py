@@ -1,0 +1,1 @@
+"""Grids of experiments, run on this machine or on a Dask cluster."""

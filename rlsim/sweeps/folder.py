@@ -1,0 +1,50 @@
+"""A sweep's folder holds a recording for each cell, and the seed that they share."""
+
+import contextlib
+import json
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+
+from rlsim.contract.errors import InputError
+from rlsim.experiment.values import count
+from rlsim.history.launch import draw_seed
+from rlsim.recording.claim import claim
+
+_NOTE = "sweep.json"
+
+
+def seed_for(folder: Path, given: int | None, force: bool) -> int:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. A sweep needs a folder: name one with -o.")
+    if not (folder / _NOTE).exists() or (force and given is not None):
+        return draw_seed() if given is None else given
+    try:
+        kept = count(json.loads((folder / _NOTE).read_bytes())["seed"], "seed", 0, 2**64 - 1)
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(f"Cannot read the seed in {folder / _NOTE}. Give it with --seed, and add --force.") from None
+    if given not in (None, kept):
+        raise InputError(
+            f"{folder} holds a sweep with the seed {kept}. Leave out --seed, choose another folder with -o, "
+            "or replace its cells with --force."
+        )
+    return kept
+
+
+@contextlib.contextmanager
+def occupied(folder: Path, seed: int) -> Iterator[Path]:
+    """Keeps other sweeps out. Gives the beacon: a file that exists for as long as workers should go on."""
+    with claim(folder / _NOTE, replace=True) as held:
+        beacon = folder.absolute() / f".running-{secrets.token_hex(4)}"
+        try:
+            held.draft.write_text(json.dumps({"seed": seed}) + "\n", encoding="utf-8")
+            held.publish()
+            for stale in folder.glob(".running-*"):
+                stale.unlink()
+            beacon.touch()
+        except OSError as error:
+            raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another place with -o.") from None
+        try:
+            yield beacon
+        finally:
+            beacon.unlink(missing_ok=True)

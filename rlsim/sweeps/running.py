@@ -1,0 +1,129 @@
+"""Checks every cell of a sweep, then finishes those that are not yet whole."""
+
+import functools
+import itertools
+import os
+import queue
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+import attrs
+
+from rlsim.contract.errors import InputError, Interrupted, log
+from rlsim.engine.crew import default_threads
+from rlsim.engine.recorder import deferring_signals
+from rlsim.experiment.request import Request
+from rlsim.sweeps import workers
+from rlsim.sweeps.cells import Cell, Result
+from rlsim.sweeps.folder import occupied, seed_for
+from rlsim.sweeps.grid import expand
+
+OnProgress: TypeAlias = Callable[[float, int, int], object]
+
+_SECONDS_BETWEEN_LOOKS = 1.0
+_MOST_WATCHED = 64  # unfinished cells whose files are read for progress
+
+
+@attrs.frozen
+class Sweep:
+    """What became of each cell. It stands for its folder wherever a path is wanted."""
+
+    folder: Path
+    seed: int
+    cells: list[Result] = attrs.field(repr=False)
+
+    @property
+    def failed(self) -> list[Result]:
+        return [cell for cell in self.cells if cell.status == "failed"]
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+
+def checked_cells(request: Request) -> list[Cell]:
+    folder = Path(request.out)
+    request = attrs.evolve(
+        request,
+        seed=seed_for(folder, request.seed, request.force),
+        start_from=request.start_from and Path(request.start_from).absolute(),
+        plugins=[Path(one).absolute() if isinstance(one, str | os.PathLike) else one for one in request.plugins],
+    )
+    cells = []
+    for name, one in expand(request).items():
+        try:
+            cells.append(Cell.checked(attrs.evolve(one, out=folder.absolute() / f"{name}.h5")))
+        except InputError as error:
+            raise InputError(f"In the cell {name}: {error}") from None
+    return cells
+
+
+def _here(cells: Sequence[Cell], threads: int, tell: Callable[[float], None]) -> Iterator[Result]:
+    for cell in cells:
+        yield cell.finish(threads, lambda commit: tell(commit.fraction))
+
+
+def _elsewhere(cells: Sequence[Cell], start: workers.Start, tell: Callable[[float], None] | None) -> Iterator[Result]:
+    waiting, results, looked = {cell.path: cell for cell in cells}, queue.SimpleQueue[Result](), time.monotonic()
+    for cell in cells:
+        start(cell, results.put)
+    with deferring_signals() as stop:
+        while waiting:
+            try:
+                result = results.get(timeout=0.1)
+            except queue.Empty:
+                result = None
+            if stop.is_set():
+                raise Interrupted
+            if result:
+                del waiting[result.file]
+                yield result
+            if tell and time.monotonic() - looked > _SECONDS_BETWEEN_LOOKS:
+                watched = itertools.islice(waiting.values(), _MOST_WATCHED)
+                tell(sum(cell.fraction() for cell in watched if cell.path.exists()))
+                looked = time.monotonic()
+
+
+def _finished(
+    cells: Sequence[Cell], scheduler: str | None, beacon: Path, tell: Callable[[float], None] | None
+) -> Iterator[Result]:
+    threads = cells[0].request.threads
+    cores = threads or default_threads()
+    if not scheduler and (min(len(cells), cores) == 1 or not all(cell.portable for cell in cells)):
+        yield from _here(cells, cores, tell or (lambda begun: None))
+        return
+    place = (
+        functools.partial(workers.cluster, scheduler, threads or 1)
+        if scheduler
+        else functools.partial(workers.processes, len(cells), cores)
+    )
+    with place(beacon) as start:
+        yield from _elsewhere(cells, start, tell)
+
+
+def run_cells(cells: Sequence[Cell], folder: Path, scheduler: str | None, on_progress: OnProgress | None) -> Sweep:
+    if scheduler and not all(cell.portable for cell in cells):
+        raise InputError("A cluster's workers cannot load a class of this program. Install it, or give its file.")
+    results = {cell.path: Result(cell.path, "skipped") for cell in cells if cell.standing() == "whole"}
+    pending, seed, furthest = [cell for cell in cells if cell.path not in results], cells[0].identity["seed"], 0.0
+
+    def tell(begun: float) -> None:
+        nonlocal furthest
+        furthest = max(furthest, (len(results) + begun) / len(cells))
+        if on_progress:
+            on_progress(furthest, len(results), len(cells))
+
+    with occupied(folder, seed) as beacon:
+        log.info("Seed %d. Cells to run: %s of %s.", seed, f"{len(pending):,}", f"{len(cells):,}")
+        try:
+            for result in _finished(pending, scheduler, beacon, tell if on_progress else None) if pending else ():
+                results[result.file] = result
+                if result.error:
+                    log.warning("The cell %s failed. %s", result.file.stem, result.error)
+                tell(0.0)
+        except KeyboardInterrupt:
+            raise Interrupted(
+                f"Stopped after {len(results):,} of {len(cells):,} cells. Run the same sweep again to go on."
+            ) from None
+    return Sweep(folder, seed, [attrs.evolve(results[cell.path], file=folder / cell.path.name) for cell in cells])
