@@ -2,7 +2,7 @@ PYTHON ?= python3
 EXTRAS ?= dev
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: .venv/.user
 	$(BIN)/rlsim run cartpole pg
@@ -15,6 +15,15 @@ lint: .venv/.$(EXTRAS)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv-bench/.ready
+	.venv-bench/bin/python benchmarks/peers.py
+
+# The peers get their own environment, as they constrain the versions of libraries.
+.venv-bench/.ready: pyproject.toml
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/pip install --quiet -e '.[bench]'
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -9,6 +9,7 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
+import h5py
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -34,3 +35,22 @@ def needs(program=None, module=None):
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program or module} is not installed")
     return found
+
+
+def datasets(path, *groups):
+    """A closed recording's datasets, read with plain h5py."""
+    found = {}
+    with h5py.File(path) as file:
+        file.visititems(lambda name, item: found.update({name: item[()]}) if isinstance(item, h5py.Dataset) else None)
+    return {name: values for name, values in found.items() if name.partition("/")[0] in groups}
+
+
+def assert_same(first, second):
+    """Every step, total, episode and run, and the final snapshot, bit for bit."""
+    tables = "steps", "totals", "episodes", "runs", "snapshots"
+    ours, theirs = datasets(first, *tables), datasets(second, *tables)
+    assert ours.keys() == theirs.keys()
+    for name in ours:
+        rows = slice(-1, None) if name.startswith("snapshots") else slice(None)
+        assert ours[name][rows].shape == theirs[name][rows].shape, name
+        assert ours[name][rows].tobytes() == theirs[name][rows].tobytes(), name

@@ -89,7 +89,7 @@ class Discrete:
     size = 1
     shape = ()
 
-    @property
+    @cached_property
     def dtype(self) -> str:
         """The smallest signed integer that fits."""
         return str(np.min_scalar_type(min(self.start, -self.count, -self.start - self.count)).name)
@@ -125,7 +125,7 @@ class Box:
         if len(self.dimensions) not in (1, self.size) or not all(isinstance(d, Dimension) for d in self.dimensions):
             raise InputError(f"A Box of shape {self.shape} needs a list of 1 or {self.size} Dimensions.")
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
 

@@ -6,6 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeAlias
 
 import attrs
@@ -13,15 +14,17 @@ import numpy as np
 
 from rlsim.contract.spaces import Array
 from rlsim.engine import outfit
-from rlsim.engine.simulation import Abandoned, Simulation, merge_episodes
-from rlsim.engine.team import Sheet
+from rlsim.engine.simulation import Abandoned, Simulation
+from rlsim.engine.team import Sheet, merge_episodes
+from rlsim.recording import checkpoint
 from rlsim.recording.format import MARKS, Column
 from rlsim.recording.header import Header
 from rlsim.recording.writer import Writer
 
 # Seconds between commits. One in the middle of a band costs a raw copy of it, so that kind waits longer.
 _COMMIT_AT_BAND_END, _COMMIT_ANYWHERE = 0.2, 0.55
-_SNAPSHOT_SHARE = 0.1  # of the rest of the file
+_SNAPSHOT_SHARE = 0.09  # of the rest of the file
+_CHECKPOINT_SHARE = 0.02  # of the time
 
 
 @attrs.frozen
@@ -72,7 +75,7 @@ def plugin_columns(simulation: Simulation) -> list[Column]:
             for name, role in reports
         ),
         *(
-            Column(path, values.dtype, f"{path.split('/')[1]}'s field", values.shape[1:])
+            Column(path, values.dtype, f"a field of the {path.split('/')[1]}", values.shape[1:])
             for path, values in simulation.snapshot().items()
         ),
     ]
@@ -94,6 +97,7 @@ class Recorder:
             one.row_bytes for path, one in writer.streams.items() if path.startswith("snapshots/")
         )
         self._size_at_snapshot, self._committed_at = self._useful_bytes(), time.monotonic()
+        self._checkpoint_due = self._committed_at + self._snapshot_bytes / 1e9 / _CHECKPOINT_SHARE  # at 1 GB a second
 
     def _useful_bytes(self) -> int:
         return self.writer.size - self.writer.abandoned
@@ -113,17 +117,28 @@ class Recorder:
             self.writer.append({"snapshots/step": np.array([simulation.step]), **rows})
             self._snapshot_step, self._size_at_snapshot = simulation.step, self._useful_bytes()
 
-    def commit(self, final: bool, snapshot: bool = True) -> None:
-        simulation = self.simulation
-        if (final and snapshot) or self._snapshot_bytes < _SNAPSHOT_SHARE * 0.9 * (
-            self._useful_bytes() - self._size_at_snapshot
+    def _checkpoint(self) -> None:
+        simulation, began = self.simulation, time.monotonic()
+        if (
+            began > self._checkpoint_due
+            and simulation.step > self._snapshot_step
+            and len(simulation.saveable) == len(outfit.BANKS)
         ):
+            checkpoint.save(self.writer.path, self.header, simulation.step, simulation.snapshot())
+            self._checkpoint_due = began + (time.monotonic() - began) / _CHECKPOINT_SHARE
+
+    def commit(self, final: bool, snapshot: bool = True) -> None:
+        """A `final` commit finishes every chunk, and takes the last snapshot if that is wanted."""
+        simulation, earned = self.simulation, _SNAPSHOT_SHARE * (self._useful_bytes() - self._size_at_snapshot)
+        if (final and snapshot) or self._snapshot_bytes < earned:
             self.snapshot()
         for sheet in simulation.sheets():
             self._write(sheet, final)
         runs = simulation.runs_table()
         self.writer.commit(simulation.step, runs, final)
         self._committed_at = time.monotonic()
+        if not final:
+            self._checkpoint()
         self._tell(runs)
 
     def _tell(self, runs: Mapping[str, Array]) -> None:
@@ -134,33 +149,56 @@ class Recorder:
             played, episodes = int(runs["runs/length"].sum()), self.writer.counts.episodes
             self.on_commit(Commit(self.header, simulation.step, played, episodes, total, total - unfinished))
 
+    def _refill(self) -> None:
+        """Put the recorded rows of a part-filled band back in the tiles."""
+        rows = range(self.simulation.top, self.simulation.step)
+        steps = {path: stream for path, stream in self.writer.streams.items() if path.startswith("steps/")}
+        for team in self.simulation.teams if steps and rows else ():
+            team.refill({path: stream.read(rows, team.runs) for path, stream in steps.items()})
+
+    def _play_block(self, end: int) -> list[dict[str, Array]]:
+        simulation, every, summary = self.simulation, self.header.snapshot_every, self.header.keep == "summary"
+        mark = next_mark(simulation.step) if summary else end
+        due = (simulation.step // every + 1) * every if every else end
+        episodes = simulation.advance(min(end, mark, due), None if summary else self._write_if_full)
+        if summary and simulation.step == mark:
+            self.writer.append({"totals/step": np.array([mark]), **simulation.totals()})
+        if every and simulation.step == due:
+            self.snapshot()
+        return episodes
+
+    def _commit_is_due(self) -> bool:
+        within_band = self.simulation.height and self.simulation.step > self.simulation.top
+        return time.monotonic() - self._committed_at > (_COMMIT_ANYWHERE if within_band else _COMMIT_AT_BAND_END)
+
     def record(self, stop: threading.Event, until: int | None = None, snapshot: bool = True) -> bool:
         """Returns whether it got to the end of the budget, or to step `until`, rather than being stopped."""
-        simulation, every, summary = self.simulation, self.header.snapshot_every, self.header.keep == "summary"
+        simulation = self.simulation
         end = min(self.header.budget.steps or outfit.NEVER, outfit.NEVER if until is None else until)
         simulation.give_up = stop.is_set
-        if simulation.height and simulation.step > simulation.top:
-            rows = range(simulation.top, simulation.step)
-            steps = {path: stream for path, stream in self.writer.streams.items() if path.startswith("steps/")}
-            for team in simulation.teams:
-                team.refill({path: stream.read(rows, team.runs) for path, stream in steps.items()})
+        self._refill()
         self._tell(simulation.runs_table())
-        while simulation.step < end and simulation.playing and not stop.is_set():
-            mark = next_mark(simulation.step) if summary else end
-            due = (simulation.step // every + 1) * every if every else end
-            try:
-                episodes = simulation.advance(min(end, mark, due), None if summary else self._write_if_full)
-            except Abandoned:
-                return False
-            self.writer.append(merge_episodes(episodes))
-            if summary and simulation.step == mark:
-                self.writer.append({"totals/step": np.array([mark]), **simulation.totals()})
-            if every and simulation.step == due:
-                self.snapshot()
-            patience = (
-                _COMMIT_ANYWHERE if simulation.height and simulation.step > simulation.top else _COMMIT_AT_BAND_END
-            )
-            if time.monotonic() - self._committed_at > patience and simulation.step < end and simulation.playing:
-                self.commit(final=False)
+        pending: list[Future[None]] = []  # one block's episodes are written while the next block is played
+
+        def going() -> bool:
+            return simulation.step < end and simulation.playing
+
+        def settle() -> None:
+            while pending:
+                pending.pop().result()
+
+        with ThreadPoolExecutor(1, "rlsim-episodes") as clerk:
+            while going() and not stop.is_set():
+                try:
+                    episodes = self._play_block(end)
+                except Abandoned:
+                    return False
+                settle()
+                if episodes:
+                    pending.append(clerk.submit(lambda batches: self.writer.append(merge_episodes(batches)), episodes))
+                if going() and self._commit_is_due():
+                    settle()
+                    self.commit(final=False)
+            settle()
         self.commit(final=True, snapshot=snapshot)
-        return simulation.step >= end or not simulation.playing
+        return not going()

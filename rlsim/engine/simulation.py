@@ -11,55 +11,31 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from rlsim.contract.errors import InputError, log
 from rlsim.contract.rng import RESET, Rng, run_keys
 from rlsim.contract.rows import load
 from rlsim.contract.spaces import Array
 from rlsim.engine import banks, outfit
+from rlsim.engine.binding import compile_loop
 from rlsim.engine.crew import Crew, default_threads
 from rlsim.engine.experiment import Experiment
+from rlsim.engine.sizing import require_memory
 from rlsim.engine.team import STARTS, Sheet, Team
 from rlsim.experiment.blame import blaming
 from rlsim.recording.format import split
 
-_LANES = 64
 _BLOCK_SECONDS = 0.1
 _BLOCK_STEPS = 4_000_000  # over all runs; bounds the episodes that wait in memory
-_STAGES = {"reset": ["environment"], "move": ["environment"], "act": ["policy"], "learn": ["agent", "policy"]}
 
 
 class Abandoned(Exception):
     """A block was given up half done, so the simulation cannot go on."""
 
 
-def team_width(runs: int, threads: int | None) -> int:
-    """How many runs share a tile: enough to fill vectors and chunks, few enough to occupy every thread."""
-    threads = threads or default_threads()
-    teams = min(math.ceil(runs / _LANES), max(32, 4 * threads))
-    width = math.ceil(runs / (math.ceil(teams / threads) * threads))
-    return width if width < _LANES else math.ceil(width / 16) * 16
-
-
-def _require_memory(size: int, runs: int) -> None:
-    if size * runs > 100 << 20:
-        import psutil
-
-        if 2 * size * runs > (free := psutil.virtual_memory().available):  # a snapshot is a second copy
-            raise InputError(
-                f"{runs:,} runs need {2 * size * runs / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
-                "Use fewer runs, or settings that make the policy smaller."
-            )
-
-
-def merge_episodes(batches: list[dict[str, Array]]) -> dict[str, Array]:
-    """Batches, each in order and listed by run, as one table ordered by last step, then run."""
-    if len(batches) < 2:
-        return batches[0] if batches else {}
-    rows = {path: np.concatenate([batch[path] for batch in batches]) for path in batches[0]}
-    ends = rows["episodes/start"] + rows["episodes/length"]
-    ends -= ends.min()
-    order = np.argsort(ends.astype(np.min_scalar_type(ends.max())), kind="stable")  # 16 bits sort by radix
-    return {path: values.take(order, axis=0) for path, values in rows.items()}
+def _shapes(example: Any, role: str) -> dict[str, tuple[int, ...]]:
+    fields = banks.leaves(example, role)
+    return {
+        banks.dataset_path(path): np.shape(leaf) for path, leaf in fields if isinstance(leaf, int | float | np.ndarray)
+    }
 
 
 class Simulation:
@@ -80,11 +56,7 @@ class Simulation:
         self._crew, self._stride, self._threaded = Crew(threads or default_threads()), 16, False
         self._examples, self._alike = self._make_examples()
         header = experiment.header
-        held = [getattr(leaf, "nbytes", 8) for one in self._examples.values() for _, leaf in banks.leaves(one, "")]
-        problem = self.cast.problem
-        _require_memory(
-            sum(held) + 24 * problem.choices * problem.bandit + 40 * problem.observations.size + 150, len(runs)
-        )
+        require_memory(self.cast.problem, self._examples, len(runs))
         self.teams = []
         for first in range(runs.start, runs.stop, width):
             made = {role: banks.make_bank(one, width, role, widened or {}) for role, one in self._examples.items()}
@@ -136,43 +108,15 @@ class Simulation:
         self._era, self.cast = self.experiment.era(step), self.experiment.cast(step)
         if self._era:
             for role, example in self._make_examples()[0].items():
-                now, then = (
-                    {
-                        k: np.shape(v)
-                        for k, v in banks.leaves(one, f"/{role}")
-                        if isinstance(v, int | float | np.ndarray)
-                    }
-                    for one in (example, self._examples[role])
-                )
-                banks.require_same_shapes(role, now, then)
+                banks.require_same_shapes(role, _shapes(example, role), _shapes(self._examples[role], role))
         for team in self.teams:
             team.tile = attrs.evolve(team.tile, **outfit.players(self.cast, self.experiment.forced(step)))
             team.cast, team.advance = self.cast, team.tile.advance
         if not self.experiment.header.interpret:
-            program = self._compile()
+            program = compile_loop(self.teams[0])
             self._threaded = program.native
             for team in self.teams:
                 team.advance = program.bind(team.tile)
-
-    def _compile(self) -> Any:
-        from rlsim.engine.compiler.program import Program
-
-        compiles = {}
-        for role in outfit.BANKS:
-            declared, foreign = getattr(self.cast, role).compiled, banks.is_foreign(self.teams[0].bank(role))
-            compiles[role] = declared and not foreign
-            if declared and foreign:
-                log.warning(
-                    "The %s %s runs interpreted: it holds more than numbers and arrays.",
-                    role,
-                    self.cast.found[role].name,
-                )
-        stages = {stage: all(compiles[role] for role in roles) for stage, roles in _STAGES.items()}
-        program = Program(self.teams[0].tile, "advance", stages, self.cast.title)
-        reasons = {why: _STAGES[stage][0] for stage, why in reversed(program.failures.items())}
-        for why, role in reasons.items():
-            log.warning("The %s %s runs interpreted, which is slower. %s.", role, self.cast.found[role].name, why)
-        return program
 
     def _shares(self, snapshot: Mapping[str, Array]) -> Iterator[tuple[Team, dict[str, Array]]]:
         for team in self.teams:

@@ -33,6 +33,17 @@ class Sheet(NamedTuple):
         return {path: band[rows, : len(self.runs)] for path, band in self.columns.items()}
 
 
+def merge_episodes(batches: list[dict[str, Array]]) -> dict[str, Array]:
+    """Batches, each in order and listed by run, as one table ordered by last step, then run."""
+    if len(batches) < 2:
+        return batches[0] if batches else {}
+    rows = {path: np.concatenate([batch[path] for batch in batches]) for path in batches[0]}
+    ends = rows["episodes/start"] + rows["episodes/length"]
+    ends -= ends.min()
+    order = np.argsort(ends.astype(np.min_scalar_type(ends.max())), kind="stable")  # 16 bits sort by radix
+    return {path: values.take(order, axis=0) for path, values in rows.items()}
+
+
 def spaces_of(problem: Problem) -> dict[str, Any]:
     """The columns that hold values of a space."""
     return {"observation": problem.observations, "action": problem.actions}

@@ -15,7 +15,8 @@ from rlsim.contract.spaces import Array
 from rlsim.engine.experiment import Experiment, libraries, stamps
 from rlsim.engine.faults import Fault
 from rlsim.engine.recorder import OnCommit, Recorder, plugin_columns
-from rlsim.engine.simulation import Simulation, team_width
+from rlsim.engine.simulation import Simulation
+from rlsim.engine.sizing import team_width
 from rlsim.experiment.cast import Cast, assemble, choose
 from rlsim.experiment.discovery import gather
 from rlsim.experiment.request import Request
@@ -23,6 +24,7 @@ from rlsim.experiment.settings import route
 from rlsim.history.history import History, history_of
 from rlsim.history.rebuild import read_snapshot, replay_from, snapshot_before
 from rlsim.history.write import record, require_disk
+from rlsim.recording import checkpoint
 from rlsim.recording.claim import Claim, claim
 from rlsim.recording.create import create
 from rlsim.recording.format import band_height
@@ -135,6 +137,7 @@ def _begin(held: Claim, shown: Path, simulation: Simulation, width: int) -> None
         raise InputError(
             f"Cannot write {shown}. {getattr(error, 'strerror', error)} Choose another place with -o."
         ) from None
+    checkpoint.discard(held.path)  # of a killed run that this one replaces
     held.publish()
 
 

@@ -9,13 +9,16 @@ import numpy as np
 
 from rlsim.contract.errors import InputError
 from rlsim.contract.spaces import Array
+from rlsim.engine.banks import recorded_types
 from rlsim.engine.experiment import Experiment
 from rlsim.engine.outfit import BANKS, NEVER
 from rlsim.engine.recorder import next_mark
-from rlsim.engine.simulation import Simulation, merge_episodes, team_width
-from rlsim.engine.team import Sheet
+from rlsim.engine.simulation import Simulation
+from rlsim.engine.sizing import team_width
+from rlsim.engine.team import Sheet, merge_episodes
 from rlsim.history.compare import Departure, Difference, earliest, first_difference, first_episode_difference
 from rlsim.history.episodes import EpisodeCursor
+from rlsim.recording import checkpoint
 from rlsim.recording.copy import width_of
 from rlsim.recording.format import MARKS, band_height
 from rlsim.recording.reader import Reader
@@ -56,13 +59,7 @@ class Replay:
         height = band_height(attrs.evolve(header, runs=len(runs)), width) if steps else 0
         if recorded_width:
             height = reader.chunks["steps/reward"][0]
-        types = {
-            path.removeprefix("snapshots/").removesuffix(suffix): column.dtype
-            for path, column in reader.columns.items()
-            for suffix in ("", "/value")
-            if column.table == "snapshots"
-        }
-        self.simulation = Simulation(experiment, runs, width, height, threads, types)
+        self.simulation = Simulation(experiment, runs, width, height, threads, recorded_types(reader.columns))
         self._checks_episodes = thorough or not recorded_width
         self._episodes: EpisodeCursor | None = None
 
@@ -73,8 +70,12 @@ class Replay:
     def seek(self, step: int) -> None:
         """Go to a step. Snapshots are only believed of plugins that have not changed since."""
         index, taken = snapshot_before(self.reader, step)
-        if taken and len(self.simulation.saveable) == len(BANKS) and not self.experiment.changes():
-            self.simulation.restore(taken, read_snapshot(self.reader, index, self.runs))
+        reader, spare = self.reader, None
+        believed = len(self.simulation.saveable) == len(BANKS) and not self.experiment.changes()
+        if believed and reader.unclosed:
+            spare = checkpoint.load(reader.path, reader.header, range(taken + 1, step + 1), self.runs)
+        if spare or (believed and taken):
+            self.simulation.restore(*spare or (taken, read_snapshot(reader, index, self.runs)))
         else:
             self.start()
         while self.simulation.step < step:

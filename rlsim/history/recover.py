@@ -7,6 +7,7 @@ from rlsim.contract.errors import InputError, RunError
 from rlsim.engine.recorder import Recorder
 from rlsim.history.history import History, history_of
 from rlsim.history.rebuild import replay_from
+from rlsim.recording import checkpoint
 from rlsim.recording.claim import claim
 from rlsim.recording.copy import copy_start
 from rlsim.recording.writer import Writer
@@ -27,4 +28,5 @@ def recover(given: Any, plugins: Any) -> tuple[History, bool]:
                 Recorder(replay.simulation, writer).snapshot()
                 writer.commit(history.steps, replay.simulation.runs_table(), final=True)
             held.publish()
+            checkpoint.discard(held.path)
     return history, history.unclosed

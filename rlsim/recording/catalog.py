@@ -14,6 +14,7 @@ from rlsim.contract.errors import InputError
 from rlsim.recording import journal
 from rlsim.recording.format import FORMAT, LARGEST_CHUNK, VERSION, Column, Counts, columns
 from rlsim.recording.header import Header
+from rlsim.recording.superblock import require_sound_heap
 
 _BEST_RATIO = 1100  # deflate cannot shrink data further
 _PLUGINS_OWN = ("episodes/learning/", "snapshots/")
@@ -33,6 +34,7 @@ def _attribute(file: Any, name: str) -> Any:
 
 
 def read_header(file: Any, path: Path) -> Header:
+    require_sound_heap(path)
     if _attribute(file, "format") != FORMAT:
         raise InputError(f"{path} is an HDF5 file, but not an rlsim recording.")
     version = int(_attribute(file, "format_version"))

@@ -10,7 +10,7 @@ import attrs
 from rlsim.contract.errors import InputError, log
 
 
-def _beside(path: Path, suffix: str) -> Path:
+def beside(path: Path, suffix: str) -> Path:
     return path.with_name(f".{path.name}.{suffix}")
 
 
@@ -22,7 +22,7 @@ class Claim:
 
     @property
     def draft(self) -> Path:
-        return _beside(self.path, "part")
+        return beside(self.path, "part")
 
     def publish(self) -> None:
         try:
@@ -41,7 +41,7 @@ def claim(path: Path, replace: bool) -> Iterator[Claim]:
     shown, path = path, path.resolve()
     if os.path.isdir(path) or (os.path.exists(path) and not os.path.isfile(path)):  # noqa: PTH110, PTH112, PTH113  (never raise)
         raise InputError(f"{shown} is not an ordinary file. Name a file, such as {shown / 'run.h5'}.")
-    lock = filelock.FileLock(_beside(path, "lock"), fallback_to_soft=False)
+    lock = filelock.FileLock(beside(path, "lock"), fallback_to_soft=False)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         Path(lock.lock_file).touch()
@@ -74,7 +74,7 @@ def is_live(path: Path) -> bool:
     """Whether a writer holds the lock."""
     import filelock
 
-    marker = _beside(path.resolve(), "lock")
+    marker = beside(path.resolve(), "lock")
     try:
         with (
             filelock.FileLock(marker, blocking=False, fallback_to_soft=False)

@@ -12,12 +12,11 @@ from rlsim.recording import journal
 from rlsim.recording.format import FORMAT, VERSION, Column, chunk_shape, columns
 from rlsim.recording.header import Header
 
-LIBRARY_VERSIONS = ("v110", "v110")
-
 # xarray needs a scale on every axis. An empty dataset with this name is one, costs no bytes and never needs resizing.
 _BARE_AXIS = "This is a netCDF dimension but not a netCDF variable."
-_ROOM = 64  # spare bytes in `experiment`, so that a new budget can be written in place
+_ROOM = 256  # at least this many spare bytes in `experiment`, so that a new budget can be written in place
 _MOST_LABELS = 256  # more are only in the attribute `problem`
+_latest: dict[str, bytes] = {}  # making the datasets is a third of a tiny run, so the next one reuses them
 
 
 def _text(json: str, size: int) -> Any:
@@ -34,11 +33,11 @@ def write_header(file: Any, header: Header) -> None:
         file.attrs.modify("experiment", after)
 
 
-def _image(header: Header, extra: Iterable[Column], width: int) -> bytes:
-    with h5py.File.in_memory(libver=LIBRARY_VERSIONS) as file:
+def _empty_file(header: Header, extra: Iterable[Column], width: int, room: int) -> bytes:
+    with h5py.File.in_memory(libver=("v110", "v110")) as file:
         experiment, problem = header.to_json()
         file.attrs.update(format=FORMAT, format_version=VERSION, problem=_text(problem, 0))
-        file.attrs["experiment"] = _text(experiment, len(experiment) + _ROOM)
+        file.attrs["experiment"] = _text(experiment, room)
         scales: dict[str, Any] = {}
 
         def describe(dataset: Any, description: str, axes: tuple[str, ...]) -> None:
@@ -75,4 +74,14 @@ def _image(header: Header, extra: Iterable[Column], width: int) -> bytes:
 
 def create(path: Path, header: Header, extra: Iterable[Column] = (), width: int = 1) -> None:
     """Write a recording with no rows. It is built in memory, as HDF5 does not survive a write that fails."""
-    path.write_bytes(_image(header, extra, width))
+    (experiment, problem), extra = header.to_json(), list(extra)
+    room = (len(experiment) // _ROOM + 2) * _ROOM
+    shape = repr((problem, header.runs, header.keep, extra, width, room))
+    if (image := _latest.get(shape)) is None:
+        image = _empty_file(header, extra, width, room)
+        _latest.clear()
+        _latest[shape] = image
+    with h5py.File.in_memory(image, libver=("v110", "v110")) as file:
+        write_header(file, header)
+        file.flush()
+        path.write_bytes(file.id.get_file_image())

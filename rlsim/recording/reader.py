@@ -23,6 +23,7 @@ from rlsim.recording import journal
 from rlsim.recording.catalog import Catalog, read_catalog
 from rlsim.recording.claim import is_live
 from rlsim.recording.header import Budget
+from rlsim.recording.opening import open_to_read
 from rlsim.recording.stream import read_box
 from rlsim.recording.superblock import read_superblock
 
@@ -65,11 +66,7 @@ class Reader:
             raise InputError(
                 f"{self.path} is truncated: it has {status.st_size:,} of its {superblock.size:,} bytes. Copy it again."
             )
-        try:
-            file = h5py.File(self._location, "r", swmr=superblock.unclosed, locking=False)
-        except OSError:  # HDF5 insists on one way of locking a file that this process also has open elsewhere
-            file = h5py.File(self._location, "r", swmr=superblock.unclosed)
-        with file:
+        with open_to_read(self._location, superblock.unclosed) as file:
             identity = status.st_dev, status.st_ino, 0 if superblock.unclosed else status.st_mtime_ns
             if identity != self._identity or not hasattr(self, "header"):
                 self._catalog = read_catalog(file, self._location, superblock.unclosed)
@@ -85,7 +82,7 @@ class Reader:
             if was.to_json() != is_now.to_json() or now.counts.steps < self.counts.steps or extended:
                 raise InputError(f"{self.path} has been replaced since it was opened. Open it again.")
 
-    def with_file(self, action: Callable[[Any], T], what: str = "") -> T:
+    def with_file(self, action: Callable[[Any], T]) -> T:
         """The result of an action on the opened file. Whatever HDF5 raises becomes a message."""
         for attempt in range(_TRIES):
             try:
@@ -98,7 +95,7 @@ class Reader:
                 time.sleep(0.005 * attempt)
         superblock = read_superblock(self._location)
         fault = "truncated or damaged" if superblock.unclosed else "damaged"
-        raise InputError(f"{self.path} is {fault}: {what}{cause}.")
+        raise InputError(f"{self.path} is {fault}: {cause}.")
 
     @property
     def status(self) -> Literal["closed", "live", "killed"]:

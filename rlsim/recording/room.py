@@ -23,18 +23,17 @@ class Room:
     def __init__(self, path: Path) -> None:
         self._path, self._file = path, path.open("r+b", buffering=0)
 
-    def require(self, size: int) -> None:
-        """Make sure that the file can grow to `size` bytes."""
+    def require(self, size: int) -> int:
+        """Make sure that the file can grow to `size` bytes. Returns how much further it can."""
         held = os.fstat(self._file.fileno()).st_size
-        if size <= held:
-            return
-        try:
-            self._grow(held, size - held + min(size, _AHEAD))
-        except OSError:
+        for goal in (size + min(size, _AHEAD), size) if size > held else ():
             try:
-                self._grow(held, size - held)
+                self._grow(held, goal - held)
+                return goal - size
             except OSError as error:
-                raise NoRoom(f"There is no room for the recording to grow: {error.strerror}.") from None
+                if goal == size:
+                    raise NoRoom(f"There is no room for the recording to grow: {error.strerror}.") from None
+        return held - size
 
     def _grow(self, held: int, more: int) -> None:
         if hasattr(os, "posix_fallocate"):  # also sees quotas, and keeps the space from other programs

@@ -54,11 +54,17 @@ class Stream:
         self.dataset.set_extent((rows, *self.row))
         self._extent = rows
 
+    def _is_chunk(self, values: Array) -> bool:
+        return values.shape == self.chunk and values.dtype == self.dtype and values.flags.writeable
+
     def put(self, start: int, band: Array, filled: int, final: bool, run: int = 0) -> None:
         """Write the first `filled` rows of the band that starts at row `start`, from a run onwards."""
+        if self._is_chunk(band):
+            self.write((start, run, *[0] * band.ndim)[: band.ndim], *chunks.encode(band, filled, final), filled)
+            return
         for corner in chunks.corners([range(1), *map(range, band.shape[1:])], self.chunk):
             piece = band[tuple(slice(first, first + size) for first, size in zip(corner, self.chunk, strict=True))]
-            if piece.shape != self.chunk or piece.dtype != self.dtype or not piece.flags.writeable:
+            if not self._is_chunk(piece):
                 padded = np.zeros(self.chunk, self.dtype)
                 padded[tuple(map(slice, piece.shape))] = piece
                 piece = padded
@@ -112,7 +118,8 @@ class Stream:
     def flush(self, final: bool) -> None:
         used = self.rows % self.height
         if self._band is not None and used and self.rows > self._extent:
-            self.put(self.rows - used, self._band, used, final)
+            # A band that fills between two commits wastes least if deflated; one that takes many, if raw.
+            self.put(self.rows - used, self._band, used, final or self._extent <= self.rows - used)
 
     def seal(self, rows: int) -> None:
         """Trim to `rows`, and deflate whatever is still raw."""

@@ -8,6 +8,8 @@ from rlsim.contract.errors import InputError
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _FIELDS = struct.Struct("<8sBxxB16xQ")  # signature, version, flags, end of file
+_ENTRY = struct.Struct("<H6xQ")  # of a global heap: number and size
+_HEAP_WITHIN = 1 << 16  # `format` is written first, so its heap is near the start
 
 
 class Superblock(NamedTuple):
@@ -29,3 +31,24 @@ def read_superblock(path: Path) -> Superblock:
         raise InputError(f"{path} is truncated: it has only {len(start)} bytes. Copy it again.")
     _, version, flags, size = _FIELDS.unpack(start)
     return Superblock(flags != 0, size) if version >= 2 else Superblock(False, 0)
+
+
+def require_sound_heap(path: Path) -> None:
+    """Raises `ValueError` if the heap that holds the attribute `format` is damaged.
+
+    That heap has no checksum, and HDF5 loops for ever on one whose sizes do not add up.
+    """
+    with path.open("rb") as file:
+        start = file.read(_HEAP_WITHIN)
+        if (place := start.find(b"GCOL\x01")) < 0:
+            return
+        file.seek(place + 8)
+        end, place = place + int.from_bytes(file.read(8), "little"), place + _ENTRY.size
+        for _ in range(2**16):
+            if place + _ENTRY.size > end:
+                break
+            file.seek(place)
+            number, size = _ENTRY.unpack(file.read(_ENTRY.size).ljust(_ENTRY.size, b"\0"))
+            place += (_ENTRY.size + -(-size // 8) * 8) if number else size or 2**64  # number 0 is the free space
+            if place > end:
+                raise ValueError("its heap of text does not add up")

@@ -4,7 +4,6 @@ The file is in HDF5's single-writer mode. Rows are written and flushed, and only
 """
 
 import contextlib
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
@@ -14,14 +13,16 @@ import numpy as np
 
 from rlsim.contract.errors import InputError
 from rlsim.contract.spaces import Array
-from rlsim.recording import journal
-from rlsim.recording.create import LIBRARY_VERSIONS, write_header
+from rlsim.recording import checkpoint, journal
+from rlsim.recording.create import write_header
 from rlsim.recording.format import Counts
 from rlsim.recording.header import Header
+from rlsim.recording.opening import open_to_write
 from rlsim.recording.room import NoRoom, Room
 from rlsim.recording.stream import Stream
 
 _METADATA_BYTES = 128 << 10  # more than the chunk indices can grow by between two checks for room
+_INDEX_BYTES = 256  # more than they grow by for each chunk, on average
 
 
 class Writer:
@@ -29,16 +30,12 @@ class Writer:
 
     def __init__(self, path: Path, header: Header) -> None:
         self.path, self.header = path, header
-        access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
-        access.set_libver_bounds(*(getattr(h5py.h5f, f"LIBVER_{name.upper()}") for name in LIBRARY_VERSIONS))
-        access.set_file_locking(False, True)  # readers must never block the writer; the claim keeps other writers out
         try:
-            # In one call: a kill between opening and switching to this mode would leave a file that nothing opens.
-            flags = h5py.h5f.ACC_RDWR | h5py.h5f.ACC_SWMR_WRITE
-            self._file = h5py.File(h5py.h5f.open(os.fsencode(path), flags, access))
+            self._file = open_to_write(path)
         except OSError as error:
             raise InputError(f"Cannot write {path}. Close it wherever it is open, and try again. ({error})") from None
-        self._room, self._spare = Room(path), _METADATA_BYTES
+        self._room, self._spare = Room(path), _METADATA_BYTES  # `spare` is kept free for closing
+        self._slack = 0  # bytes that are known to be free beyond that
         self.streams: dict[str, Stream] = {}
         self._file.id.links.visit(self._adopt)
         self._committed, self._journal = self._file["committed"], self._file["journal"]
@@ -61,7 +58,9 @@ class Writer:
         return sum(stream.abandoned for stream in self.streams.values())
 
     def _reserve(self, size: int) -> None:
-        self._room.require(self.size + size + self._spare)
+        self._slack -= size + _INDEX_BYTES
+        if self._slack < 0 or not size:
+            self._slack = self._room.require(self.size + size + self._spare)
 
     def write_budget(self) -> None:
         """Bring the file's header up to date, in which nothing else may have changed."""
@@ -89,9 +88,10 @@ class Writer:
         self._committed[:] = np.array(counts)
         self._file.flush()
         self.counts, self._slot, self._runs = counts, 1 - self._slot, runs
+        self._slack = 0  # a flush may cut the file back to its contents
 
     def close(self) -> None:
-        self._spare = _METADATA_BYTES // 2
+        self._spare, self._slack = _METADATA_BYTES // 2, 0
         try:
             for path, stream in self.streams.items():
                 table = path.partition("/")[0]
@@ -102,6 +102,7 @@ class Writer:
         finally:
             self._file.close()
             self._room.release()
+            checkpoint.discard(self.path)
 
     def __enter__(self) -> Self:
         return self
