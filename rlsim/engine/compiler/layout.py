@@ -6,15 +6,16 @@ Numbers and arrays are passed at run time, so changing one does not recompile. T
 import inspect
 import struct
 from collections.abc import Collection, Iterator
-from types import FunctionType
-from typing import Any, Literal
+from types import CodeType, FunctionType
+from typing import Any, Literal, NamedTuple
 
 import attrs
 import numpy as np
 
-from rlsim.engine.compiler.reach import members, names_in, references
+from rlsim.engine.compiler.reach import in_order, members, names_in, names_reached
 
 _LONGEST_TUPLE = 32  # longer ones of numbers are passed as arrays
+_LONGEST_SEARCH = 256  # dicts and sets are searched in order
 _DEEPEST = 8
 
 
@@ -37,32 +38,70 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float | np.integer | np.floating | np.bool_)
 
 
+class Listed(np.ndarray[Any, Any]):
+    """A list of numbers."""
+
+
+class Lookup(NamedTuple):
+    """A dict's keys and values."""
+
+    names: Any
+    entries: Any
+
+
+def read_only(value: Any) -> Any:
+    """The value with views that cannot be written in place of its arrays."""
+    if isinstance(value, tuple):
+        return getattr(type(value), "_make", tuple)(map(read_only, value))
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.flags.writeable = False
+    return value
+
+
 def as_constant(value: Any) -> Any:
-    """A list or tuple in the form that Numba takes: numbers of one type, and lists of them as read-only arrays."""
+    """A collection in the form that Numba takes: numbers of one type, and lists of them as read-only arrays."""
+    if type(value) is dict and 0 < len(value) <= _LONGEST_SEARCH:
+        return Lookup(as_constant(tuple(value)), as_constant(tuple(value.values())))
+    if isinstance(value, set | frozenset) and len(value) <= _LONGEST_SEARCH:
+        value = in_order(value)
     if not isinstance(value, list | tuple) or hasattr(value, "_fields"):
         return value
     if not all(map(_is_number, value)):
         return tuple(map(as_constant, value))
-    numbers = np.array(value)
-    numbers.flags.writeable = False
+    numbers = read_only(np.array(value).view(Listed))
     return numbers if isinstance(value, list) or len(value) > _LONGEST_TUPLE else tuple(numbers.tolist())
+
+
+def inherited(code: CodeType, name: str) -> str:
+    """The name under which a layout holds what `super().name` means in a method."""
+    return f"super().{name} in {code.co_qualname}:{code.co_firstlineno}"
+
+
+def _supers(cls: type, function: FunctionType) -> dict[str, Any]:
+    code = function.__code__
+    if "__class__" not in code.co_freevars or not function.__closure__:
+        return {}
+    owner = function.__closure__[code.co_freevars.index("__class__")].cell_contents
+    later = cls.__mro__[cls.__mro__.index(owner) + 1 :] if owner in cls.__mro__ else ()
+    found = {name: vars(base)[name] for base in reversed(later) for name in names_in(code) if name in vars(base)}
+    return {inherited(code, name): method for name, method in found.items()}
 
 
 def _methods(
     cls: type, names: frozenset[str], unread: Collection[str]
 ) -> tuple[list[tuple[str, FunctionType, bool]], frozenset[str]]:
     """The methods that the names lead to, and all the names that those methods and their helpers mention."""
-    methods, waiting = [], set(names)
+    methods, waiting, supers = [], set(names), dict[str, Any]()
     while waiting:
         name = waiting.pop()
-        found = inspect.getattr_static(cls, name, None) if hasattr(cls, name) else None
+        found = inspect.getattr_static(cls, name, None) if hasattr(cls, name) else supers.get(name)
         function = found.__func__ if isinstance(found, staticmethod) else found
         if inspect.isfunction(function):
             methods.append((name, function, function is found))
         if inspect.isfunction(function) and name not in unread:
-            # A helper that is given `self` may use its attributes too.
-            helpers = {function, *filter(inspect.isfunction, references(function).values())}
-            mentioned = frozenset().union(*(names_in(helper.__code__) for helper in helpers))
+            supers |= _supers(cls, function)
+            mentioned = names_reached(function).union(supers)
             waiting |= mentioned - names
             names |= mentioned
     return sorted(methods, key=lambda method: method[0]), names
@@ -100,7 +139,10 @@ def survey_part(part: Any, names: frozenset[str], depth: int = 0, unread: Collec
         if value is None:  # typed as optional, so that both `is None` and arithmetic compile
             whole = name in fields and "int" in str(fields[name].type)
             found.append((name, Layout("none", "int64" if whole else "float64")))
-        elif member := survey(value, names, depth + 1):
+            continue
+        # A property makes a new array each time, whereas compiled code would change one and the same.
+        fresh = isinstance(inspect.getattr_static(type(part), name, None), property)
+        if member := survey(read_only(value) if fresh else value, names, depth + 1):
             found.append((name, member))
     return Layout("part", type(part), tuple(found), tuple(methods))
 

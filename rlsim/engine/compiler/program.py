@@ -1,6 +1,7 @@
 """One method of an attrs class as a native function, compiled once and then kept in memory and on disk."""
 
 import ctypes
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,6 +13,10 @@ from rlsim.engine.compiler.layout import pack, survey_part
 from rlsim.engine.compiler.reach import Digest
 
 _Callback = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+# A stage that is returned the wrong thing raises in Python too, and that error says it better.
+_DOOMED = re.compile(
+    "compiled code cannot use the attribute state |failed to unpack|wrong tuple length|.* cannot be stored as none"
+)
 _loaded: dict[str, tuple[Any, dict[str, str]]] = {}
 
 
@@ -38,8 +43,9 @@ class Program:
                 found = build(layout, entry, stages, key)
                 cache.save(key, *found)
             _loaded[key] = found
-        self.result, self.failures = _loaded[key]
-        self.native = all(stages.values()) and not self.failures  # never needs the interpreter
+        self.result, failures = _loaded[key]
+        self.native = all(stages.values()) and not failures  # never needs the interpreter
+        self.failures = {stage: why for stage, why in failures.items() if not _DOOMED.match(why)}
 
     def bind(self, instance: Any) -> Callable[..., Any]:
         """The compiled method of one object. It releases the interpreter's lock while it runs."""

@@ -7,6 +7,7 @@ import inspect
 import sys
 from collections.abc import Iterable
 from enum import Enum
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -21,8 +22,11 @@ def is_followed(value: Any) -> bool:
         return False
     if not isinstance(value, FunctionType | ModuleType | type):
         return False
-    home = value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
-    return home.partition(".")[0] not in _KNOWN_TO_NUMBA
+    return _home(value) not in _KNOWN_TO_NUMBA
+
+
+def _home(value: Any) -> str:
+    return (value.__name__ if isinstance(value, ModuleType) else value.__module__ or "").partition(".")[0]
 
 
 def is_record(value: Any) -> bool:
@@ -46,8 +50,34 @@ def references(function: FunctionType) -> dict[str, Any]:
     scope = function.__globals__
     found = {name: scope[name] for name in sorted(names_in(function.__code__)) if name in scope}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        found[name] = cell.cell_contents
+        found[name] = cell.cell_contents if name != "__class__" else None  # the layout resolves `super()`
     return {name: undecorated(value) for name, value in found.items()}
+
+
+def names_reached(function: FunctionType) -> frozenset[str]:
+    """The names that a function mentions, and those of the helpers that it may hand its arguments to."""
+    names: set[str] = set()
+    seen, waiting = set(), [(function, frozenset[str]())]
+    while waiting:
+        value, used = item = waiting.pop()
+        if item in seen:
+            continue
+        seen.add(item)
+        if inspect.isfunction(value):
+            names |= (used := names_in(value.__code__))
+        inside = references(value) if inspect.isfunction(value) else members(value, used)
+        waiting += [
+            (one, frozenset() if inspect.isfunction(one) else used) for one in inside.values() if _is_theirs(one)
+        ]
+    return frozenset(names)
+
+
+def is_ours(value: Any) -> bool:
+    return _home(value) == "rlsim"
+
+
+def _is_theirs(value: Any) -> bool:
+    return is_followed(value) and (inspect.isfunction(value) or not is_ours(value))
 
 
 def members(owner: Any, names: Iterable[str]) -> dict[str, Any]:
@@ -59,13 +89,19 @@ def members(owner: Any, names: Iterable[str]) -> dict[str, Any]:
     return found
 
 
-@functools.cache
 def _code_digest(code: CodeType) -> bytes:
     constants = [
         _code_digest(value) if isinstance(value, CodeType) else _in_fixed_order(value) for value in code.co_consts
     ]
-    parts = code.co_code, code.co_names, code.co_varnames, code.co_argcount, code.co_firstlineno, constants
+    place = Path(code.co_filename).name, code.co_firstlineno, code.co_linetable  # messages name the line
+    names = code.co_names, code.co_varnames, code.co_freevars, code.co_argcount, code.co_kwonlyargcount
+    parts = code.co_code, code.co_exceptiontable, names, place, constants
     return hashlib.sha256(repr(parts).encode()).digest()
+
+
+def in_order(values: Iterable[Any]) -> tuple[Any, ...]:
+    """A set's members as it yields them. For text, that differs in each process, so it is sorted."""
+    return tuple(sorted(values) if all(isinstance(value, str) for value in values) else values)
 
 
 def _in_fixed_order(constant: Any) -> Any:
@@ -87,9 +123,12 @@ class Digest:
         if is_followed(value):
             self._follow(value, names)
         elif is_record(value):
-            self.add((value.__name__, value._fields, value._field_defaults))
+            self.add((value.__name__, value._fields, value._field_defaults, [sorted(vars(c)) for c in value.__mro__]))
         elif isinstance(value, dict):
+            self._note(type(value).__name__)
             self.add(list(value.items()), names)
+        elif isinstance(value, set | frozenset):
+            self._note(in_order(value))
         elif isinstance(value, tuple | list):
             self._note(type(value).__name__, getattr(value, "_fields", ()), len(value))
             for member in value:

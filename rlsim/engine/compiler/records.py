@@ -1,4 +1,4 @@
-"""Named tuples that behave as in Python: with defaults and `_replace`, and an int in one branch and a float in another."""
+"""Named tuples that behave as in Python: defaults, `_replace`, and an int in one branch with a float in another."""
 
 import functools
 import inspect
@@ -10,6 +10,8 @@ from numba.core.typeconv import Conversion
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import models, register_model
 
+from rlsim.engine.compiler.layout import Lookup
+from rlsim.engine.compiler.lookups import Dictionary
 from rlsim.engine.compiler.targets import Method, Resolved, Target, borrowed, plain
 
 
@@ -41,6 +43,8 @@ class UniformRecord(_Unifying, types.NamedUniTuple):
 
 
 def record_type(cls: type, fields: tuple[Any, ...]) -> Any:
+    if cls is Lookup:
+        return Dictionary(fields)
     if not hasattr(cls, "_fields"):
         return types.BaseTuple.from_types(fields)
     return UniformRecord(fields[0], len(fields), cls) if len(set(fields)) == 1 else Record(fields, cls)

@@ -46,11 +46,16 @@ class Target:
             arguments,
             dict(keywords),
             lambda index, parameter, given: given,
-            lambda index, parameter, default: typeof(default),
+            lambda index, parameter, default: self._default(parameter),
             lambda index, parameter, rest: types.StarArgTuple(rest),
         )
         resolved = self.resolve(*folded)
         return Signature(resolved.result, resolved.arguments, None, self._parameters)
+
+    def _default(self, parameter: inspect.Parameter) -> Any:
+        if getattr(parameter.default, "__hash__", None) is None:  # compiled, changes to it would be lost
+            raise errors.TypingError(f"the default of {parameter.name} in {self.name} is mutable")
+        return typeof(parameter.default)
 
     def _lower(self, context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return self._resolved[tuple(signature.args)].emit(context, builder, list(values))
