@@ -1,5 +1,6 @@
 """Which plugins there are, and what each can be given."""
 
+import contextlib
 import inspect
 from typing import Any
 
@@ -9,6 +10,7 @@ from rlsim.contract.errors import InputError, unknown
 from rlsim.contract.problem import Problem
 from rlsim.experiment import discovery
 from rlsim.experiment.cast import prepared, problem_of
+from rlsim.experiment.mistakes import mistake_in
 from rlsim.experiment.settings import Setting, settings_of
 
 
@@ -26,32 +28,30 @@ class Listed:
     broken: str | None = None
 
 
-def _listed(found: discovery.Found, detailed: bool) -> Listed:
-    problem = None
-    if detailed and found.role == "environment":
-        try:
-            problem = problem_of(found, prepared(found, {}))
-        except InputError:  # it needs settings before it has spaces
-            problem = None
+def _listed(found: discovery.Found, asked: str | None) -> Listed:
+    problem, origin = None, (found.role, found.name, found.distribution, found.version)
+    if asked and found.role == "environment":
+        with contextlib.suppress(InputError):  # it needs settings before it has spaces
+            problem = problem_of(found, prepared(discovery.find(found.role, asked, [found]), {}))
     about = inspect.cleandoc(found.cls.__doc__ or ""), tuple(settings_of(found.cls).values()), problem
-    return Listed(found.role, found.name, found.distribution, found.version, *about)
+    return Listed(*origin, *about, broken=mistake_in(found.cls))
 
 
 def list_plugins(name: str | None = None, *, plugins: Any = ()) -> list[Listed]:
     """Every plugin, or those with one name. An environment and an agent may share a name."""
     own, listed, names = discovery.gather(plugins), [], set()
-    bare, _, package = (name or "").partition(":")[0].partition("@")
     for role in discovery.GROUPS:
         for entry in discovery.installed(role, again=True):
             names.add(entry.name)
-            if name is None or (entry.name == bare and package in ("", discovery.package_of(entry)[0])):
+            package, version = discovery.package_of(entry)
+            if name is None or discovery.is_named(entry.name, package, name):
                 try:
-                    listed.append(_listed(discovery.load(role, entry), name is not None))
+                    listed.append(_listed(discovery.load(role, entry), name))
                 except InputError as error:
-                    listed.append(Listed(role, entry.name, *discovery.package_of(entry), broken=str(error)))
-        listed += [
-            _listed(found, name is not None) for found in own if found.role == role and name in (None, found.name)
-        ]
+                    listed.append(Listed(role, entry.name, package, version, broken=str(error)))
+        for found in own:
+            if found.role == role and (name is None or discovery.is_named(found.name, found.distribution, name)):
+                listed.append(_listed(found, name))
     if name is not None and not listed:
         raise unknown("plugin", name, names | {found.name for found in own})
     return listed

@@ -11,6 +11,8 @@ from rlsim.contract.rows import field_names, like, load, store
 from rlsim.contract.spaces import Array
 from rlsim.engine.compiler.layout import aligned
 
+HELD = {"environment": "state", "policy": "memory", "agent": "notes"}
+
 
 def mapped(function: Callable[[str, Any], Any], value: Any, path: str) -> Any:
     """The same tuples, with `function(path, leaf)` in place of each leaf."""
@@ -72,6 +74,16 @@ def can_save(plugin: Plugin, bank: Any) -> bool:
 def dataset_path(path: str) -> str:
     """A value that is not a tuple has the single field `value`."""
     return f"snapshots/{path}" if "/" in path else f"snapshots/{path}/value"
+
+
+def recorded_types(columns: Mapping[str, Any]) -> dict[str, Any]:
+    """The type that each field has in a recording's snapshots, as `make_bank` takes them."""
+    return {
+        path.removeprefix("snapshots/").removesuffix(suffix): column.dtype
+        for path, column in columns.items()
+        for suffix in ("", "/value")
+        if column.table == "snapshots"
+    }
 
 
 def saved(plugin: Plugin, bank: Any, runs: int, role: str) -> dict[str, Array]:

@@ -1,5 +1,6 @@
 """Explains why a tile stopped: which plugin did what, in which run and at which step."""
 
+import traceback
 from typing import Any
 
 import numpy as np
@@ -7,17 +8,26 @@ import numpy as np
 from rlsim.contract import rng
 from rlsim.contract.errors import RunError
 from rlsim.contract.rows import Inexact, Misshapen
-from rlsim.engine.banks import leaves
+from rlsim.engine.banks import HELD, leaves
 from rlsim.engine.outfit import BANKS
 from rlsim.engine.tile import Tile, Violation
 from rlsim.experiment.blame import describe
 from rlsim.experiment.cast import Cast
 
 _ROLES = {rng.ENVIRONMENT: "environment", rng.RESET: "environment", rng.POLICY: "policy", rng.AGENT: "agent"}
+_RETURNS = {
+    "environment": "step() must return Outcome(state, reward, terminated), with a state like that of reset()",
+    "observation": "observe(), or else the state, must be an int for a Discrete space and otherwise one number for "
+    "each element",
+    "info": "Outcome.info must be a tuple with one number for each name in Problem.info",
+    "action": "act() must return (action, probability)",
+    "policy": "A policy's learn() or ascend() must return its memory, laid out as start() made it",
+    "agent": "An agent's learn() must return (notes, memory), with notes laid out as start() made them",
+}
 
 
 class Fault(RunError):
-    """A plugin stopped a run that can be played up to `step`. `widen` maps a field that needs a wider type to that type."""
+    """A plugin stopped a run that can be played up to `step`. `widen` gives the type that a field needs."""
 
     def __init__(self, message: str, step: int = 0, widen: dict[str, Any] | None = None) -> None:
         super().__init__(message)
@@ -27,6 +37,21 @@ class Fault(RunError):
 def _wider(tile: Tile, path: str) -> dict[str, Any]:
     fields = {name: field for role, bank in BANKS.items() for name, field in leaves(getattr(tile, bank), role)}
     return {path: np.int64 if fields[path].dtype == bool else np.float64} if path in fields else {}
+
+
+def _misfit(error: Inexact | Misshapen, widens: bool) -> str:
+    owner, *fields = error.args[0].split("/")
+    name = ".".join([HELD.get(owner, owner), *fields])
+    if isinstance(error, Inexact):
+        return f"its {name} is not a whole number" + ". Start it as a float, such as 0.0" * widens
+    source = "it started with" if owner in BANKS else "describe() gives"
+    return f"its {name} does not have the shape that {source}. {_RETURNS.get(owner, '')}".rstrip(". ")
+
+
+def _raised_in_loop(error: BaseException) -> bool:
+    """Whether it was the loop that raised, on taking apart what a plugin returned."""
+    file = traceback.extract_tb(error.__traceback__)[-1].filename
+    return file == Tile.advance.__code__.co_filename and isinstance(error, AttributeError | TypeError | ValueError)
 
 
 def fault(error: BaseException, tile: Tile, cast: Cast, first_run: int) -> Fault:
@@ -40,20 +65,12 @@ def fault(error: BaseException, tile: Tile, cast: Cast, first_run: int) -> Fault
         if stream == rng.POLICY and step == tile.forced_step:
             who, what = "The fork", what.replace("its action", "the forced action")
     elif isinstance(error, Inexact | Misshapen):
-        path = error.args[0]
-        widen = _wider(tile, path) if isinstance(error, Inexact) else {}
-        owner, _, field = path.partition("/")
-        name = {"environment": "state", "policy": "memory", "agent": "notes"}.get(owner, owner) + f".{field}" * bool(
-            field
-        )
-        if isinstance(error, Misshapen):
-            what = (
-                f"its {name} does not have the shape that {'it started with' if owner in BANKS else 'describe() gives'}"
-            )
-        else:
-            what = f"its {name} is not a whole number" + ". Start it as a float, such as 0.0" * bool(widen)
+        widen = _wider(tile, error.args[0]) if isinstance(error, Inexact) else {}
+        what = _misfit(error, bool(widen))
+    elif _raised_in_loop(error):
+        what = f"it returned the wrong thing ({error}). {_RETURNS['action' if role == 'policy' else role]}"
     else:
         what = describe(error)
-        if isinstance(error, IndexError) and "line" not in what:
+        if isinstance(error, LookupError | ArithmeticError) and ", line " not in what:
             what += ". Run with --interpret to see the line"
     return Fault(f"{who} failed in run {first_run + lane} at step {step}: {what}.", step - (stream == rng.RESET), widen)

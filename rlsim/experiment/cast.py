@@ -32,6 +32,7 @@ class Cast:
 
 def instantiate(found: Found, settings: Mapping[str, Any], **attached: Any) -> Any:
     """The plugin with those of the settings, keyed `role.name`, that are its own."""
+    found.require_sound()
     declared, prefix = settings_of(found.cls), f"{found.role}."
     given = {key.removeprefix(prefix): value for key, value in settings.items() if key.startswith(prefix)}
     if found.text is not None:
@@ -90,6 +91,8 @@ def choose(
 ) -> dict[str, Found]:
     """The three plugins. Without an agent, the policy names one for the problem."""
     found = {"environment": find("environment", environment, own), "policy": find("policy", policy, own)}
+    for one in found.values():
+        one.require_sound()
     if agent is None:
         settings = route(given, {role: one.cls for role, one in found.items()}, strict=False)
         problem = Problem(actions=Discrete(2))  # stands in until it is known which settings are the environment's

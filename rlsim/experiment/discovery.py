@@ -4,14 +4,11 @@ Only the plugins that are named get imported.
 """
 
 import functools
-import hashlib
 import importlib.metadata
 import os
 import re
-import sys
 from collections.abc import Iterable
 from pathlib import Path
-from types import ModuleType
 from typing import Any, TypeAlias
 
 import attrs
@@ -24,6 +21,8 @@ from rlsim.contract.errors import InputError, unknown
 from rlsim.contract.plugin import Plugin
 from rlsim.contract.policy import Policy
 from rlsim.experiment.blame import blaming
+from rlsim.experiment.files import import_file
+from rlsim.experiment.mistakes import mistake_in
 from rlsim.experiment.settings import special
 
 BASES: dict[str, type[Plugin]] = {"environment": Environment, "policy": Policy, "agent": Agent}
@@ -38,20 +37,19 @@ class Found:
 
     role: str
     name: str
-    cls: type[Any]
+    cls: Any
     distribution: str = ""
     version: str = ""
     base: Any = None
     text: str | None = None  # of NAME:TEXT
 
-    def __attrs_post_init__(self) -> None:
-        undeclared = [name for name, value in vars(self.cls).items() if type(value) is type(attrs.field())]
-        if undeclared or ("__init__" in vars(self.cls) and "__attrs_attrs__" not in vars(self.cls)):
-            raise InputError(f"{self.cls.__name__} needs @attrs.frozen above it, with settings in place of __init__.")
+    def require_sound(self) -> None:
+        if mistake := mistake_in(self.cls):
+            raise InputError(f"The {self.role} {self.name} cannot be used: {mistake}.")
 
 
 @functools.cache
-def _scan() -> importlib.metadata.EntryPoints:
+def _scan() -> Any:
     return importlib.metadata.entry_points()
 
 
@@ -89,6 +87,12 @@ def load(role: str, entry: importlib.metadata.EntryPoint) -> Found:
     return Found(role, entry.name, cls, *package_of(entry))
 
 
+def is_named(name: str, package: str, wanted: str) -> bool:
+    """Whether `NAME`, `NAME@DISTRIBUTION` or either with `:TEXT` means the plugin of this name and distribution."""
+    bare, _, chosen = wanted.partition(":")[0].partition("@")
+    return _squashed(name) == _squashed(bare) and _squashed(chosen) in ("", _squashed(package))
+
+
 def _squashed(name: str) -> str:
     return re.sub(r"[-_.]", "", name).lower()
 
@@ -100,27 +104,23 @@ def _role_of(cls: Any) -> str | None:
 def _from_object(given: Any) -> Found:
     cls, base = (given, None) if isinstance(given, type) else (type(given), given)
     if (role := _role_of(cls)) is None:
-        raise InputError(f"{given!r} is not a plugin: its class must derive from Environment, Policy or Agent.")
+        of_gymnasium = any(one.__module__.startswith("gymnasium.") for one in cls.__mro__)
+        if callable(given) and (base is not None or of_gymnasium):  # it makes a Gymnasium environment
+            adapter = _by_name("environment", "gym", "rlsim", ())
+            return attrs.evolve(adapter, base=adapter.cls(make=given))
+        raise InputError(
+            f"{given!r} is not a plugin: its class must derive from Environment, Policy or Agent. "
+            "For a Gymnasium environment, pass a function that makes it."
+        )
     for entry in installed(role):
         if entry.module == cls.__module__ and (found := load(role, entry)).cls is cls:
             return attrs.evolve(found, base=base)
     return Found(role, re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower(), cls, base=base)
 
 
-@functools.cache
-def _import_file(path: Path, text: bytes) -> ModuleType:
-    module = ModuleType(f"rlsim_file_{path.stem}_{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}")
-    module.__file__, sys.modules[module.__name__] = str(path), module
-    if str(path.parent) not in sys.path:  # its helpers lie beside it, as a script's do
-        sys.path.append(str(path.parent))
-    with blaming("plugin file", path.name):
-        exec(compile(text, path, "exec", dont_inherit=True), vars(module))
-    return module
-
-
 def _from_file(path: Path) -> list[Found]:
     try:
-        module = _import_file(path.resolve(), path.read_bytes())
+        module = import_file(path.resolve())
     except OSError as error:
         raise InputError(f"Cannot read the plugin file {path}: {error.strerror}.") from None
     return [_from_object(cls) for cls in vars(module).values() if _role_of(cls) and cls.__module__ == module.__name__]
@@ -129,7 +129,7 @@ def _from_file(path: Path) -> list[Found]:
 def gather(plugins: Iterable[Given]) -> tuple[Found, ...]:
     """The plugins in files, classes and instances."""
     found: list[Found] = []
-    for given in [plugins] if isinstance(plugins, str | os.PathLike) else plugins:
+    for given in [plugins] if isinstance(plugins, str | os.PathLike | type | Plugin) else plugins:
         if isinstance(given, str | os.PathLike):
             found += _from_file(Path(given))
         else:
@@ -140,14 +140,14 @@ def gather(plugins: Iterable[Given]) -> tuple[Found, ...]:
 def _by_name(role: str, name: str, package: str, own: Iterable[Found]) -> Found:
     ours = [found for found in own if found.role == role]
     for found in reversed(ours):
-        if _squashed(found.name) == _squashed(name) and _squashed(package) in ("", _squashed(found.distribution)):
+        if is_named(found.name, found.distribution, f"{name}@{package}"):
             return found
     for again in (False, True):  # it may have been installed since this process first looked
-        entries = [entry for entry in installed(role, again) if entry.name == name]
-        chosen = [entry for entry in entries if _squashed(package) in ("", _squashed(package_of(entry)[0]))]
+        entries = [entry for entry in installed(role, again) if is_named(entry.name, "", name)]
+        chosen = [entry for entry in entries if is_named(entry.name, package_of(entry)[0], f"{name}@{package}")]
         if len(chosen) == 1:
             return load(role, chosen[0])
-    packages = [f"{name}@{package_of(entry)[0]}" for entry in entries]
+    packages = sorted(f"{entry.name}@{package_of(entry)[0]}" for entry in entries)
     if chosen:
         raise InputError(f"More than one package has the {role} {name!r}. Write {' or '.join(packages)}.")
     if entries:
@@ -157,6 +157,8 @@ def _by_name(role: str, name: str, package: str, own: Iterable[Found]) -> Found:
 
 def find(role: str, given: Any, own: Iterable[Found] = ()) -> Found:
     """The plugin for `NAME`, `NAME@DISTRIBUTION` or `NAME:TEXT`, or for a class or instance. `own` ones come first."""
+    if isinstance(given, str | os.PathLike) and os.fspath(given).endswith(".py") and ":" not in Path(given).name:
+        raise InputError(f"{given} is a file. Give it with --plugin, and name the {role} after its class.")
     if not isinstance(given, str):
         (found,) = gather([given])
         if found.role != role:

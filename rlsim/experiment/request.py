@@ -87,7 +87,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     ):
         if not isinstance(fields.get(key, kind()), kind):
             raise InputError(f"{path}: {key} must be {words}, not {fields[key]!r}.")
-    settings = {}
+    settings: dict[str, Any] = {}
     for key, value in fields.get("settings", {}).items():
         qualified = key in ("env", "environment", "policy", "agent") and isinstance(value, dict)
         settings |= {f"{key}.{name}": inner for name, inner in value.items()} if qualified else {key: value}

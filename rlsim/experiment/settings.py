@@ -74,7 +74,8 @@ def settings_of(cls: type) -> dict[str, Setting]:
         if field.init and declared(field).kind != "attached":
             kind = hints.get(field.name, type(default) if isinstance(default, int | float | str) else Any)
             found[field.name] = Setting(field.name, kind, default, declared(field))
-    return dict(sorted(found.items(), key=lambda item: attrs.fields_dict(cls)[item[0]].inherited))
+    inherited = {field.name for field in attrs.fields(cls) if field.inherited}
+    return dict(sorted(found.items(), key=lambda item: item[0] in inherited))
 
 
 def special(cls: type, kind: str) -> str | None:
@@ -96,7 +97,7 @@ def plain(value: Any) -> Any:
 def values_of(plugin: Any) -> dict[str, Any]:
     """Those settings of a plugin that a recording can hold."""
     found = {}
-    for name in settings_of(type(plugin)):
+    for name in settings_of(plugin.__class__):
         try:
             found[name] = plain(getattr(plugin, name))
         except TypeError:
@@ -132,5 +133,11 @@ def route(given: Mapping[str, Any], classes: Mapping[str, type], strict: bool = 
         elif open_to:
             routed[open_to[0]] = {**routed.get(open_to[0], {}), name: value}
         elif strict:
+            for cls in classes.values():
+                if isinstance(getattr(cls, name, None), int | float | str | list | tuple) and name in vars(cls):
+                    raise InputError(
+                        f"{cls.__name__}.{name} is a constant. To make it a setting, give it a type annotation, "
+                        "and put @attrs.frozen above the class."
+                    )
             raise unknown("setting", key, {name for cls in classes.values() for name in settings_of(cls)})
     return routed

@@ -4,9 +4,9 @@ import functools
 import hashlib
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 
@@ -34,13 +34,38 @@ def _pieces(module: ModuleType, folder: Path, seen: set[ModuleType]) -> Iterator
                 yield from _pieces(home, folder, seen)
 
 
+def _compiled_pieces(value: Any, home: str, seen: set[Any]) -> Iterator[Any]:
+    """What stands for the source of a notebook's class: its bytecode, and the helpers and constants that it uses."""
+    if isinstance(value, CodeType):
+        yield value.co_code, value.co_names
+        members: Iterable[Any] = value.co_consts
+    elif isinstance(value, FunctionType | type) and value.__module__ == home and value not in seen:
+        seen.add(value)
+        if isinstance(value, type):
+            members = [*value.__bases__, *(one for name, one in vars(value).items() if not name.startswith("__"))]
+        else:
+            members = [value.__code__, value.__defaults__, *map(value.__globals__.get, value.__code__.co_names)]
+    elif isinstance(value, property | staticmethod):
+        members = [value.fget if isinstance(value, property) else value.__func__]
+    elif isinstance(value, list | tuple | dict):
+        members = value.items() if isinstance(value, dict) else value
+    else:
+        yield value if isinstance(value, int | float | str) else None
+        return
+    for member in members:
+        yield from _compiled_pieces(member, home, seen)
+
+
 @functools.cache
+def _file_pieces(cls: type, module: ModuleType, folder: Path) -> str:
+    """Read once for each class: a later edit does not change the class that is loaded."""
+    return "\0".join(_pieces(module, folder, set()))
+
+
 def source_hash(cls: type) -> str:
     module = _home(cls)
     if module and (file := _file(module)):
-        pieces = list(_pieces(module, file.parent, set()))
-    else:  # a notebook has no file, so the methods' bytecode stands for it
-        codes = [function.__code__ for function in vars(cls).values() if inspect.isfunction(function)]
-        own = [code for code in codes if not code.co_name.startswith("__")]
-        pieces = [repr((code.co_code, [c for c in code.co_consts if not inspect.iscode(c)])) for code in own]
-    return hashlib.sha256("\0".join(pieces).encode()).hexdigest()[:16]
+        text = _file_pieces(cls, module, file.parent)
+    else:
+        text = repr(list(_compiled_pieces(cls, cls.__module__, set())))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

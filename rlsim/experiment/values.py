@@ -86,9 +86,7 @@ def convert(value: Any, kind: Any) -> Any:
     """Raises `ValueError` if the value is not of that kind."""
     if hasattr(value, "tolist") and kind is not Any and not isinstance(value, kind if isinstance(kind, type) else ()):
         value = value.tolist()
-    words_first = sorted(
-        _options(kind), key=lambda one: one is not type(None) and typing.get_origin(one) is not Literal
-    )
+    words_first = sorted(_options(kind), key=lambda one: (typing.get_origin(one) or one) not in (type(None), Literal))
     for option in words_first:
         with contextlib.suppress(ValueError, TypeError, ArithmeticError):
             return _convert(value, option)
@@ -97,7 +95,7 @@ def convert(value: Any, kind: Any) -> Any:
 
 def in_words(kind: Any) -> str:
     """What a value of this kind looks like."""
-    words = []
+    words: list[str] = []
     for option in _options(kind):
         origin, inner = typing.get_origin(option) or option, typing.get_args(option)
         if origin is Literal:

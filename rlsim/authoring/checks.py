@@ -1,0 +1,127 @@
+"""The contract as checks. Each returns nothing if it holds, and otherwise says what to change."""
+
+import logging
+import logging.handlers
+
+import numpy as np
+
+from rlsim.authoring.trial import Failed, Skipped, Trial, difference, field_that_differs, final
+from rlsim.contract import spaces
+from rlsim.contract.agent import Step
+from rlsim.contract.errors import InputError, RunError, log
+from rlsim.contract.rng import AGENT, AGENT_START, POLICY_START
+from rlsim.contract.rows import load, store
+from rlsim.engine import banks
+from rlsim.history.history import History
+from rlsim.history.resume import resume
+
+_ROUNDING = 1e-5  # `math` and NumPy may round otherwise when compiled, and observations are float32
+_KEEP = "Keep all that changes in the {held}, not in a global, a class attribute, a setting or a cached_property."
+
+
+def _keep(trial: Trial) -> str:
+    return _KEEP.format(held=banks.HELD[trial.role])
+
+
+def runs(trial: Trial) -> None:
+    try:
+        _ = trial.reference
+    except (InputError, RunError) as error:
+        refuse = " If it is not meant for such a pairing, raise InputError in prepare()."
+        raise Failed(f"{error}{refuse * (trial.role != 'environment')}") from None
+
+
+def within_spaces(trial: Trial) -> None:
+    """The engine refuses a bad action or Discrete observation in any run. This adds what it lets pass."""
+    if trial.role != "environment":
+        return
+    problem = trial.reference.problem
+    space, names = problem.observations, spaces.element_names(problem.observations)
+    bounds = np.array([(element.low, element.high) for element in space.elements]).T
+    low, high = bounds if spaces.is_whole(space) else bounds.astype(space.dtype)  # rounded as the values are
+    for run in range(trial.reference.runs):
+        steps = trial.reference.transitions(run, flat=True)
+        for seen in (one.reshape(len(steps), -1) for one in (steps.observation, steps.next_observation)):
+            for step, element in np.argwhere((seen < low) | (seen > high))[:1]:
+                raise Failed(
+                    f"At step {step}, the observation's {names[element] or element} is {seen[step, element]!s}, "
+                    f"outside {low[element]:g} to {high[element]:g}. Widen the Dimension in describe(), or clip the value."
+                )
+        if problem.binary_rewards and not np.isin(steps.reward, (0, 1)).all():
+            raise Failed("A reward is neither 0 nor 1. Remove binary_rewards from the Problem.")
+        if problem.endless and (steps.terminated | steps.truncated).any():
+            raise Failed("An episode ends, but the Problem is endless. Give it endless=False in describe().")
+
+
+def determinism(trial: Trial) -> None:
+    if found := difference(trial.reference, trial.record()):
+        raise Failed(
+            f"In two runs with one seed, {found}. Draw only from `rng`, not from random, np.random or the clock, and "
+            f"seed other libraries with rng.seed(). {_keep(trial)}"
+        )
+
+
+def hidden_state(trial: Trial) -> None:
+    if found := difference(trial.record(runs=1), trial.reference):
+        raise Failed(f"With a run alone and beside another, {found}, so the runs share something. {_keep(trial)}")
+
+
+def rebuilt_memory(trial: Trial) -> None:
+    """Folds `learn` over the recorded steps, without ever calling `act`."""
+    cast, steps = trial.cast(), trial.reference.transitions(0, flat=True)
+    starts = {"policy": POLICY_START, "agent": AGENT_START}
+    held = {}
+    for role, stream in starts.items():
+        start = getattr(cast, role).start(trial.rng(0, stream))
+        start, widths = () if start is None else start, banks.recorded_types(trial.reference.columns)
+        held[role] = banks.make_bank(start, 1, role, widths)
+        store(held[role], 0, start, role)
+    if not banks.can_save(cast.policy, held["policy"]):
+        raise Skipped("the memory holds a foreign object; define save() and load() to have it checked")
+    wide, done = (spaces.zeros(space).dtype for space in (cast.problem.observations, cast.problem.actions))
+    every = np.ones((len(steps), cast.problem.choices), np.uint8)
+    fields: dict[str, Any] = {name: getattr(steps, name) for name in Step._fields}
+    fields |= {name: every for name in ("allowed", "next_allowed") if fields[name] is None}
+    fields |= {name: fields[name].astype(wide) for name in ("observation", "next_observation")}
+    columns = Step(**fields | {"action": steps.action.astype(done)})
+    for step in steps.steps:
+        learned = cast.agent.learn(
+            load(held["agent"], 0), load(held["policy"], 0), load(columns, step), trial.rng(step, AGENT)
+        )
+        for role, value in zip(("agent", "policy"), learned, strict=True):
+            store(held[role], 0, value, role)
+    if field := field_that_differs(banks.saved(cast.policy, held["policy"], 1, "policy"), final(trial.reference)):
+        raise Failed(
+            f"Learning from the recorded steps alone does not rebuild {field}. act() and probabilities() must change "
+            "neither memory nor observation, and must leave nothing for learning to use: move that into learn()."
+        )
+
+
+def resumed(trial: Trial) -> None:
+    half = trial.record(steps=trial.steps // 2 + 1)
+    resume(half, half.plugins, trial.steps, None, 1, None)
+    if found := difference(History(half.path), trial.reference):
+        raise Failed(
+            f"Resumed at step {half.steps} and run straight through, {found}. {_keep(trial)} "
+            "If there is a save(), it must return everything that load() needs."
+        )
+
+
+def compiled(trial: Trial) -> None:
+    if not getattr(trial.pairing.cast, trial.role).compiled:
+        raise Skipped("it declares compiled = False")
+    warnings = logging.handlers.BufferingHandler(100)
+    warnings.setLevel(logging.WARNING)
+    log.addHandler(warnings)
+    try:
+        recording = trial.record(interpret=False)
+    finally:
+        log.removeHandler(warnings)
+    if found := difference(recording, trial.reference, _ROUNDING):
+        raise Failed(
+            f"Compiled and interpreted, {found}. Compiled code has 64-bit integers, reads each global and property "
+            "only once, and may round differently: use rlsim.math, and do arithmetic on float64 or int64 values."
+        )
+    for record in warnings.buffer:
+        if "runs interpreted" in (message := record.getMessage()):
+            raise Skipped(message.rstrip("."))
