@@ -10,9 +10,11 @@ from rlsim.contract.spaces import Array
 def leaders(scores: Array) -> tuple[int, int]:
     """The index of a highest score, and how many indices share that score."""
     # Comparing as integers, and without an early exit, lets both scans run in vector lanes.
-    top = ordered(-math.inf)
+    top, numbers = ordered(-math.inf), True
     for index in range(len(scores)):
-        top = max(top, ordered(scores[index]))
+        top, numbers = max(top, ordered(scores[index])), numbers & (scores[index] == scores[index])
+    if not numbers or len(scores) == 0:
+        raise ValueError("a score is NaN, or there is none")
     leader, ties = 0, 0
     for index in range(len(scores)):
         tied = int(ordered(scores[index]) == top)
@@ -35,19 +37,18 @@ def break_tie(scores: Array, leader: int, ties: int, rng: Rng) -> int:
 def best(scores: Array, rng: Rng) -> tuple[int, float]:
     """The index of the highest score, with ties broken uniformly, and the chance of that index."""
     leader, ties = leaders(scores)
-    if ties == 0 or math.isnan(scores[leader]):
-        raise ValueError("a score is NaN")
     return break_tie(scores, leader, ties, rng), 1.0 / ties
 
 
 def draw(chances: Array, rng: Rng) -> tuple[int, float]:
     """An index drawn with the given chances, which sum to 1, and its chance."""
-    point, total, index, last = rng.random(), 0.0, 0, 0
+    point, total, index, last, negative = rng.random(), 0.0, 0, 0, False
     for candidate in range(len(chances)):
         total += chances[candidate]
         index += int(total <= point)
         last = candidate if chances[candidate] > 0 else last
-    if not abs(total - 1) < 1e-5:
-        raise ValueError("the probabilities do not sum to 1")
+        negative |= chances[candidate] < 0
+    if negative or not abs(total - 1) < 1e-5:
+        raise ValueError("the probabilities do not sum to 1, or one is negative")
     index = min(index, last)  # rounding can leave the total just under the point
     return index, chances[index]

@@ -8,7 +8,7 @@ from rlsim.contract.policy import behaviour
 from rlsim.contract.rows import load, store, stretch
 from rlsim.contract.spaces import element_names, is_whole, leaves, whole_elements, zeros
 from rlsim.parts.heads import Gaussian, Softmax
-from rlsim.parts.inputs import inputs_for
+from rlsim.parts.inputs import inputs_for, ranges
 from rlsim.parts.learners import DiscountingAgent, GradientAgent, require_policy
 from rlsim.parts.network import Network
 from rlsim.parts.optimizer import Optimizer, norm
@@ -31,8 +31,6 @@ __all__ = [
     "TablePolicy",
     "add_reward",
     "add_scaled",
-    "standardizer",
-    "stretch",
     "advantages",
     "any_allowed",
     "behaviour",
@@ -48,9 +46,12 @@ __all__ = [
     "leaves",
     "load",
     "norm",
+    "ranges",
     "require_policy",
     "scale",
+    "standardizer",
     "store",
+    "stretch",
     "uniform_over",
     "whole_elements",
     "zeros",

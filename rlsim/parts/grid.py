@@ -98,7 +98,7 @@ def resolve_bins(space: Space, bins: int | Sequence[int] | str, name: str, usual
 def make_grid(
     space: Space, counts: Sequence[int], ends: bool, ranges: Mapping[str, Sequence[float]] | None = None
 ) -> Any:
-    """With `ends`, as for actions, the outermost points lie on the ends of each range; otherwise the cells' edges do."""
+    """With `ends`, as for actions, the outermost points lie on the ends of each range; otherwise cells' edges do."""
     if isinstance(space, Discrete):
         return Numbered(space.count)
     firsts, spacings = [], []

@@ -14,7 +14,7 @@ import numpy as np
 
 from rlsim.contract.choice import best, draw
 from rlsim.contract.errors import InputError
-from rlsim.contract.math import TAU, atan2, clip, exp, log, single, wrap
+from rlsim.contract.math import PI, atan2, clip, exp, log, single, sqrt, wrap
 from rlsim.contract.rng import Rng
 from rlsim.contract.spaces import Array, Space
 from rlsim.parts.grid import make_grid, resolve_bins
@@ -22,7 +22,8 @@ from rlsim.parts.inputs import ranges
 
 _MOST_CHOICES = 1_000_000
 _LOG_ROOT_TAU = 0.9189385332046727
-_NARROWEST, _WIDEST = -7.0, 0.6931471805599453  # log-deviations; the widest is half of the range
+_NARROWEST, _WIDEST = -7.0, 0.6931471805599453  # log-widths; on a line the widest deviation is half of the range
+_VAGUEST, _SHARPEST = 1e-4, 1e8  # on a circle: deviations from 3 radians, which is nearly uniform, to 0.0001
 _TURNS = 3  # of a wrapped normal on each side, beyond which less than 1e-10 of it lies
 
 
@@ -125,11 +126,20 @@ class Softmax:
         return {"logit": np.concatenate([np.zeros(len(self.logs) - len(outputs)), outputs])}
 
 
+# The rows of `Gaussian.work`, which has a column for each dimension. The last two are derivatives of the log-density.
+_ACTION, _MEAN, _DEVIATION, _SHARPNESS, _BY_MEAN, _BY_LOG_DEVIATION = range(6)
+
+
 @attrs.frozen
 class Gaussian:
-    """Independent normals. An output of ±1 puts the mean on an end of the typical range; `own` are log-deviations.
+    """Independent normals, whose log-widths are the `own` parameters.
 
-    On a circle the mean is the angle of two outputs, and the normal is wrapped, so no direction is a seam.
+    On a bounded line the mean stays inside the typical range. Beyond a bound every draw would be clipped to the same
+    action, and no gradient would lead back.
+
+    On a circle the normal is wrapped, so no direction is a seam. Its mean is the angle of two outputs, and its variance
+    in radians is log(1 + 1 / sharpness), where sharpness is (their length / width)². So short outputs, whose angle is
+    unsteady, mean no direction in particular.
     """
 
     space: Space
@@ -143,56 +153,61 @@ class Gaussian:
         return np.array([element.circular for element in self.space.elements])
 
     @cached_property
+    def bounded(self) -> Array:
+        return np.array([element.high - element.low < 1e30 for element in self.space.elements])
+
+    @cached_property
     def outputs(self) -> int:
         return self.own + int(self.circular.sum())
 
     @cached_property
     def frame(self) -> Array:
         """Each dimension's centre and half-width."""
-        whole_circles = np.array(
-            [
-                [(one.high + one.low) / 2, (one.high - one.low) / 2] if one.circular else [0, 0]
-                for one in self.space.elements
-            ]
-        )
-        return np.where(self.circular[:, None], whole_circles, np.transpose(ranges(self.space)))
+        frame = np.transpose(ranges(self.space)).copy()
+        for axis, one in enumerate(self.space.elements):
+            if one.circular:  # the whole circle, whatever is typical
+                frame[axis] = (one.high + one.low) / 2, (one.high - one.low) / 2
+        return frame
 
     @cached_property
     def work(self) -> Array:
-        """Scratch rows: the action, the mean, the deviation, and the slopes of log-density by mean and log-deviation."""
-        return np.zeros((5, self.own))
+        return np.zeros((6, self.own))
 
     def locate(self, outputs: Array, own: Array) -> None:
         if len(outputs) != self.outputs or len(own) != self.own:
             raise IndexError("the head was given the wrong number of outputs")
-        at = 0
+        work, at = self.work, 0
         for axis in range(self.own):
-            centre, half = self.frame[axis, 0], self.frame[axis, 1]
+            centre, half, width, x = self.frame[axis, 0], self.frame[axis, 1], exp(own[axis]), outputs[at]
             if self.circular[axis]:
-                self.work[1, axis] = centre - half + 2 * half / TAU * atan2(outputs[at + 1], outputs[at])
+                y = outputs[at + 1]
+                work[_SHARPNESS, axis] = sharpness = min((x * x + y * y) / (width * width) + _VAGUEST, _SHARPEST)
+                work[_MEAN, axis] = centre - half + half / PI * atan2(y, x)
+                work[_DEVIATION, axis] = half / PI * sqrt(log(1 + 1 / sharpness))
             else:
-                self.work[1, axis] = centre + half * outputs[at]
-            self.work[2, axis] = 0.5 * half * exp(own[axis])
-            at += 1 + int(self.circular[axis])
+                work[_MEAN, axis] = centre + half * (x / sqrt(1 + x * x) if self.bounded[axis] else x)
+                work[_DEVIATION, axis] = 0.5 * half * width
+            at += 2 if self.circular[axis] else 1
 
     def place(self, axis: int, value: float) -> None:
         centre, half = self.frame[axis, 0], self.frame[axis, 1]
-        self.work[0, axis] = single(wrap(value, centre - half, centre + half) if self.circular[axis] else value)
+        self.work[_ACTION, axis] = single(wrap(value, centre - half, centre + half) if self.circular[axis] else value)
 
     def measure(self, action: Array) -> tuple[float, float]:
         """After `locate`: the log-density, and the entropy that the normals have before any is wrapped."""
         if len(action) != self.own:
             raise IndexError("an action does not have the size of its space")
-        density, entropy = 0.0, 0.0
+        work, density, entropy = self.work, 0.0, 0.0
         for axis in range(self.own):
-            half, deviation, miss = self.frame[axis, 1], self.work[2, axis], action[axis] - self.work[1, axis]
+            half, deviation, miss = self.frame[axis, 1], work[_DEVIATION, axis], action[axis] - work[_MEAN, axis]
             nearest = (wrap(miss, -half, half) if self.circular[axis] else miss) / deviation
             mass, first, second = 1.0, nearest, nearest * nearest  # moments over the turns, relative to the nearest
-            for turn in range(1, 1 + 2 * _TURNS * int(self.circular[axis])):
-                score = nearest + 2 * half / deviation * ((turn + 1) // 2 if turn & 1 else -(turn // 2))
-                share = exp(0.5 * (nearest * nearest - score * score))
-                mass, first, second = mass + share, first + share * score, second + share * score * score
-            self.work[3, axis], self.work[4, axis] = first / mass / deviation, second / mass - 1.0
+            for turn in range(-_TURNS, _TURNS + 1 if self.circular[axis] else -_TURNS):
+                score = nearest + turn * (2 * half / deviation)
+                if turn != 0 and score * score < nearest * nearest + 75:  # others are lost in rounding
+                    share = exp(0.5 * (nearest * nearest - score * score))
+                    mass, first, second = mass + share, first + share * score, second + share * score * score
+            work[_BY_MEAN, axis], work[_BY_LOG_DEVIATION, axis] = first / mass / deviation, second / mass - 1.0
             spread = log(deviation) + _LOG_ROOT_TAU
             density += (log(mass) if mass > 1 else 0.0) - 0.5 * nearest * nearest - spread
             entropy += spread + 0.5
@@ -201,17 +216,17 @@ class Gaussian:
     def sample(self, outputs: Array, own: Array, allowed: Array, rng: Rng) -> tuple[Any, float]:
         self.locate(outputs, own)
         for axis in range(self.own):
-            self.place(axis, rng.normal(self.work[1, axis], self.work[2, axis]))
-        return self.work[0], exp(self.measure(self.work[0])[0])
+            self.place(axis, rng.normal(self.work[_MEAN, axis], self.work[_DEVIATION, axis]))
+        return self.work[_ACTION], exp(self.measure(self.work[_ACTION])[0])
 
     def likeliest(self, outputs: Array, own: Array, allowed: Array, rng: Rng) -> tuple[Any, float]:
         self.locate(outputs, own)
         for axis in range(self.own):
-            self.place(axis, self.work[1, axis])
-        return self.work[0], 1.0
+            self.place(axis, self.work[_MEAN, axis])
+        return self.work[_ACTION], 1.0
 
     def probabilities(self, outputs: Array, allowed: Array) -> Array:
-        return self.work[0, :0]
+        return self.work[_ACTION, :0]
 
     def probability(self, outputs: Array, own: Array, allowed: Array, action: Any) -> float:
         return exp(self.assess(outputs, own, allowed, action)[0])
@@ -225,25 +240,33 @@ class Gaussian:
     ) -> None:
         if len(slopes) != self.outputs or len(own_total) != self.own:
             raise IndexError("the head was given the wrong number of outputs")
-        at = 0
+        work, at = self.work, 0
         for axis in range(self.own):
-            pull = weight * self.work[3, axis] * self.frame[axis, 1]
+            half, x = self.frame[axis, 1], outputs[at]
+            pull, widening = weight * work[_BY_MEAN, axis] * half, weight * work[_BY_LOG_DEVIATION, axis] + bonus
             if self.circular[axis]:
-                x, y = outputs[at], outputs[at + 1]
-                turning = 2 * pull / TAU / max(x * x + y * y, 1e-12)
-                slopes[at], slopes[at + 1] = -y * turning, x * turning
+                y, sharpness, angular = outputs[at + 1], work[_SHARPNESS, axis], work[_DEVIATION, axis] * PI / half
+                # The derivatives by the outputs' angle and by the log of their length, which the log-width undoes.
+                turning = pull / PI
+                lengthening = -widening * (1 - _VAGUEST / sharpness) / (angular * angular * (sharpness + 1))
+                lengthening *= sharpness < _SHARPEST
+                square = max(x * x + y * y, 1e-100)
+                slopes[at] = (x * lengthening - y * turning) / square
+                slopes[at + 1] = (y * lengthening + x * turning) / square
+                own_total[axis] -= lengthening
             else:
-                slopes[at] = pull
-            own_total[axis] += weight * self.work[4, axis] + bonus
-            at += 1 + int(self.circular[axis])
+                slopes[at] = pull / ((1 + x * x) * sqrt(1 + x * x)) if self.bounded[axis] else pull
+                own_total[axis] += widening
+            at += 2 if self.circular[axis] else 1
 
     def limit(self, own: Array) -> None:
-        for axis in range(len(own)):
-            own[axis] = clip(own[axis], _NARROWEST, _WIDEST)
+        """On a circle, greater widths would only be undone by greater weights, which then learn slowly."""
+        for axis in range(min(self.own, len(own))):
+            own[axis] = clip(own[axis], _NARROWEST, 0.0 if self.circular[axis] else _WIDEST)
 
     def choices(self) -> Any:
         return ()
 
     def scores(self, outputs: Array, own: Array) -> Mapping[str, Any]:
         self.likeliest(outputs, own, own[:0], Rng(0))
-        return {"mean": self.work[0], "deviation": self.work[2]}
+        return {"mean": self.work[_ACTION], "deviation": self.work[_DEVIATION]}

@@ -30,7 +30,7 @@ class Network:
     def __attrs_post_init__(self) -> None:
         if self.size > MOST_PARAMETERS:
             raise InputError(
-                f"The network would have {self.size:,} weights, and the most is {MOST_PARAMETERS:,}. Use smaller layers."
+                f"The network would have {self.size:,} weights; the most is {MOST_PARAMETERS:,}. Use smaller layers."
             )
 
     @cached_property

@@ -50,25 +50,24 @@ class Notes(NamedTuple):
 
 @attrs.frozen
 class ProximalPolicyOptimization(GradientAgent):
-    """Proximal policy optimisation: a learned baseline, generalised advantages, and several clipped passes over them."""
+    """Proximal policy optimisation: a learned baseline, generalised advantages, and clipped passes over them."""
 
     rollout: int = setting(512, "steps between updates", at_least=2, at_most=10_000_000)
-    epochs: int = setting(4, "passes over each rollout", at_least=1)
+    epochs: int = setting(2, "passes over each rollout", at_least=1)
     minibatch: int = setting(128, "steps in each gradient", at_least=1)
-    gae_lambda: float = setting(
-        0.95, "0 trusts the critic after one step; 1 trusts only rewards", at_least=0, at_most=1
-    )
+    gae_lambda: float = setting(0.8, "0 trusts the critic after one step; 1 trusts only rewards", at_least=0, at_most=1)
     clip_range: float = setting(
         0.2, "an action's probability gains nothing from changing by more than this share", above=0
     )
     max_gradient_norm: float = setting(0.5, "longer gradients are shortened to this", above=0)
     critic_hidden: list[int] = setting([32], "widths of the critic's hidden layers", at_least=1)
     critic_learning_rate: float = setting(0.01, "the critic always uses Adam", above=0)
+    entropy_bonus: float = setting(0.01, "weight of the policy's entropy in what is maximised", at_least=0)
 
     reports = (*GradientAgent.reports, "value_loss")
 
     def usual_rate(self) -> float:
-        return 0.3 * float(self.policy.stride)
+        return 0.5 * float(self.policy.stride)
 
     @cached_property
     def network(self) -> Network:
@@ -114,7 +113,8 @@ class ProximalPolicyOptimization(GradientAgent):
         rollout.log_probability[row] = self.policy.log_probability(memory, step.observation, step.allowed, step.action)
         rollout.target[row], rollout.advantage[row] = value, step.reward + self.gamma * future - value
         rollout.ended[row] = step.terminated or step.truncated
-        notes = notes._replace(steps=notes.steps + 1)
+        early = notes.entropy - (rollout.log_probability[row] + notes.entropy) / (row + 1)  # the mean surprise so far
+        notes = notes._replace(steps=notes.steps + 1, entropy=notes.entropy if notes.updates else early)
         if row + 1 < self.rollout:
             return notes, memory
         return self.update(self.appraise(notes), memory, rng)

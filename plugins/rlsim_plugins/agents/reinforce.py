@@ -24,8 +24,8 @@ class Notes(NamedTuple):
     carry: float = 0.0  # the discount, or 0 at the start of an episode
     episodes: int = 0
     steps: int = 0
-    entropy: float = 0.0  # the mean over the latest steps that were standardised together
-    loss: float = 0.0  # this and the norm are of the latest update
+    entropy: float = 0.0  # the mean over those steps
+    loss: float = 0.0  # this and the norm are of the latest update, and 0 before the first
     gradient_norm: float = 0.0
 
 
@@ -64,11 +64,12 @@ class Reinforce(GradientAgent):
     def learn(self, notes: Notes, memory: Any, step: Step, rng: Rng) -> tuple[Notes, Any]:
         sums, score, last = notes.sums, self.score, len(self.score) - 1
         clear(score)
-        score[last], entropy = self.policy.add_gradient(
-            memory, step.observation, step.allowed, step.action, 1.0, 0.0, score
-        )
-        if self.entropy_bonus:
-            self.policy.add_gradient(memory, step.observation, step.allowed, step.action, 0.0, 1.0, sums[ENTROPY])
+        entropy = 0.0
+        for bonus in range(2 if self.entropy_bonus else 1):  # the log-probability's gradient, then the entropy's
+            total = sums[ENTROPY] if bonus else score
+            score[last], entropy = self.policy.add_gradient(
+                memory, step.observation, step.allowed, step.action, 1.0 - bonus, float(bonus), total
+            )
         sums[ENTROPY, last] += entropy
         trace, weighted, plain = sums[TRACE], sums[WEIGHTED], sums[PLAIN]
         for index in range(len(score)):
@@ -79,9 +80,12 @@ class Reinforce(GradientAgent):
         ended = step.terminated or step.truncated or self.stepwise
         returns, carry = add_reward(notes.returns, step.reward, notes.carry), 0.0 if ended else self.gamma
         notes = notes._replace(returns=returns, carry=carry, episodes=notes.episodes + ended, steps=notes.steps + 1)
-        if ended and (notes.episodes % self.group == 0):
+        if not ended:
+            return notes, memory
+        notes = notes._replace(entropy=sums[ENTROPY, last] / returns.steps)
+        if notes.episodes % self.group == 0:
             notes = self.close_group(notes)
-        if ended and notes.episodes % self.batch == 0:
+        if notes.episodes % self.batch == 0:
             return self.update(notes, memory)
         return notes, memory
 
@@ -89,11 +93,10 @@ class Reinforce(GradientAgent):
         """Add the group's mean of standardised return × gradient to the batch."""
         sums, share = notes.sums, self.group / self.batch / notes.returns.steps
         baseline, gain = standardizer(notes.returns) if self.standardizes else (0.0, 1.0)
-        entropy = sums[ENTROPY, len(self.score) - 1] / notes.returns.steps
         for row, weight in ((WEIGHTED, gain), (PLAIN, -gain * baseline), (ENTROPY, self.entropy_bonus)):
             add_scaled(sums[BATCH], sums[row], share * weight)
             clear(sums[row])
-        return notes._replace(returns=ReturnSums(), entropy=entropy)
+        return notes._replace(returns=ReturnSums())
 
     def update(self, notes: Notes, memory: Any) -> tuple[Notes, Any]:
         size = len(self.score) - 1

@@ -54,7 +54,7 @@ class Rocket(Environment):
             ),
             time_limit=self.time_limit,
             info=("hit", "bounced", "overspeed"),
-            steps=2_000_000,
+            steps=1_000_000,
         )
 
     def new_target(self, x: float, y: float, rng: Rng) -> tuple[float, float]:
@@ -81,7 +81,8 @@ class Rocket(Environment):
         heading, speed = self.steer(state, action[0], action[1])
         overspeed = action[1] > max(self.max_speed, single(self.max_speed))  # actions are recorded as float32
         sin, cos = sincos(radians(heading))
-        velocity_x, velocity_y = speed * cos, speed * sin
+        # cos 270° rounds to -2e-16, which would take a ship that flies along an edge across it.
+        velocity_x, velocity_y = speed * cos if abs(cos) > 1e-12 else 0.0, speed * sin if abs(sin) > 1e-12 else 0.0
         free_x, free_y = state.x + velocity_x, state.y + velocity_y
         x, y = clip(free_x, 0.0, self.width), clip(free_y, 0.0, self.height)
         if x != free_x:

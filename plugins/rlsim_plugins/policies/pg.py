@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from rlsim import AUTO, Array, Auto, Discrete, GradientPolicy, InputError, Policy, Rng, hookimpl, setting
-from rlsim.parts import Gaussian, Network, Softmax, add_scaled, inputs_for, is_whole, stretch, whole_elements
+from rlsim.parts import Gaussian, Network, Softmax, add_scaled, inputs_for, is_whole, ranges, stretch, whole_elements
 
 
 class Memory(NamedTuple):
@@ -17,7 +17,8 @@ class Memory(NamedTuple):
 class PolicyGradient(GradientPolicy):
     """Policy gradient: a network that gives a softmax over discrete actions, or a Gaussian over continuous ones.
 
-    For two actions and no hidden layer, P(second action) = sigmoid(weights · observation).
+    For two actions, no hidden layer and observations within ±10 of 0, it is the plain sigmoid:
+    P(second action) = sigmoid(weights · observation).
     """
 
     hidden: list[int] = setting([], "widths of the hidden layers, such as [32,32]", at_least=1)
@@ -30,8 +31,9 @@ class PolicyGradient(GradientPolicy):
     def prepare(self) -> "PolicyGradient":
         if not is_whole(self.problem.actions) and whole_elements(self.problem.actions).any():
             raise InputError("pg cannot mix whole and continuous actions. The policies eg and random can.")
-        plain = self.problem.choices == 2 and not self.hidden
         one_hot = isinstance(self.problem.observations, Discrete)  # which is its own bias
+        centres, halves = ranges(self.problem.observations)
+        plain = self.problem.choices == 2 and not (self.hidden or one_hot or centres.any() or halves.max() > 10)
         return attrs.evolve(
             self,
             bias=not (plain or (one_hot and not self.hidden)) if self.bias == AUTO else self.bias,
@@ -48,13 +50,22 @@ class PolicyGradient(GradientPolicy):
         inputs = inputs_for(self.problem.observations, bool(self.scale_inputs))
         return Network(inputs, self.hidden, self.head.outputs, bool(self.bias))
 
+    def default_agent(self) -> str:
+        """Without a critic, returns are too noisy to steer continuous actions by, and only come as episodes end."""
+        simple = self.problem.bandit or (is_whole(self.problem.actions) and not self.problem.endless)
+        return "reinforce" if simple else "ppo"
+
     @property
     def size(self) -> int:
         return self.network.size + self.head.own
 
     @property
     def stride(self) -> float:
-        return 0.01 if self.hidden else 0.02 if isinstance(self.head, Gaussian) else 0.2
+        if self.hidden:
+            return 0.01
+        if self.problem.bandit or isinstance(self.head, Gaussian):  # these stop exploring if they move fast
+            return 0.02
+        return 0.1 if self.scale_inputs else 0.4
 
     def start(self, rng: Rng) -> Memory:
         if self.weight_scale != AUTO:

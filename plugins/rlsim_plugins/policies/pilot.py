@@ -17,8 +17,8 @@ class Pilot(Policy):
     def prepare(self) -> "Pilot":
         if element_names(self.problem.observations)[:4] != SEES or element_names(self.problem.actions) != SETS:
             raise InputError(
-                "pilot needs to see a ship and a target, and to set a heading and a speed, as in `rlsim run rocket pilot`. "
-                "For a baseline here, use the policy random."
+                "pilot needs to see a ship and a target, and to set a heading and a speed, "
+                "as in `rlsim run rocket pilot`. For a baseline here, use the policy random."
             )
         return self
 
