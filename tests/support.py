@@ -2,11 +2,13 @@
 
 import importlib.util
 import json
+import math
 import os
 import shlex
 import shutil
 import subprocess
 import sysconfig
+import zlib
 from pathlib import Path
 
 import h5py
@@ -54,3 +56,14 @@ def assert_same(first, second):
         rows = slice(-1, None) if name.startswith("snapshots") else slice(None)
         assert ours[name][rows].shape == theirs[name][rows].shape, name
         assert ours[name][rows].tobytes() == theirs[name][rows].tobytes(), name
+
+
+def assert_all_deflated(path):
+    with h5py.File(path) as file:
+        for name in datasets(path, "steps", "totals", "episodes", "runs", "snapshots"):
+            dataset = file[name]
+            for piece in dataset.iter_chunks() if dataset.size else ():
+                mask, data = dataset.id.read_direct_chunk([span.start for span in piece])
+                assert (mask, len(zlib.decompress(data))) == (0, math.prod(dataset.chunks) * dataset.dtype.itemsize), (
+                    name
+                )

@@ -48,7 +48,7 @@ def final_returns(history: History, window: int = WINDOW) -> Array:
         counts += np.bincount(runs[wanted], minlength=history.runs)
         if counts.min() == window:
             break
-    return np.divide(sums, counts, out=np.full(history.runs, np.nan), where=counts > 0)
+    return np.where(counts > 0, sums / np.maximum(counts, 1), np.nan)
 
 
 def solved_at(history: History, threshold: float) -> tuple[Array, Array]:

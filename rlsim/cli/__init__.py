@@ -38,7 +38,7 @@ class _Commands(click.Group):
         except KeyboardInterrupt as error:
             status, message = 130, str(error) if isinstance(error, Interrupted) else "Interrupted."
         click.echo(message, err=True)
-        context.exit(status)
+        raise SystemExit(status)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

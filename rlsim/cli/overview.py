@@ -44,11 +44,12 @@ def print_overview(recording: "Recording", as_json: bool, detailed: bool = False
     if detailed:
         say(*_settings(recording), "")
     say(summary, f"Recorded in {recording.path} ({recording.path.stat().st_size / 1e6:,.1f} MB).")
+    resumable = bool(header.stamps)
     if status == "live":
         say("It is still being written.")
     elif status == "killed":
         say(
-            f"Its writer was killed. `rlsim recover` makes it an ordinary file{'; `rlsim resume` goes on' * bool(header.stamps)}."
+            "Its writer was killed. `rlsim recover` makes it an ordinary file." + " `rlsim resume` goes on." * resumable
         )
     elif not recording.complete:
         say(f"It stopped short of its {header.budget}. `rlsim resume` goes on.")

@@ -20,7 +20,7 @@ def _rate(per_second: float) -> str:
 class _Meter:
     def __init__(self) -> None:
         self._before: tuple[float, Commit] | None = None
-        self._first = self._before
+        self._first: tuple[float, Commit] | None = None
         self._reward = ""
 
     def note(self, commit: "Commit") -> str:

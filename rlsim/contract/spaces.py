@@ -31,6 +31,10 @@ def _ints(values: Iterable[int]) -> tuple[int, ...]:
     return tuple(map(int, values))
 
 
+def _members(members: Mapping[str, "Space"]) -> dict[str, "Space"]:
+    return dict(members)
+
+
 def _dtype_name(dtype: Any) -> str:
     if np.dtype(dtype).kind not in "iuf":
         raise InputError(f"A Box holds integers or floats, not {np.dtype(dtype)}.")
@@ -139,7 +143,7 @@ class Box:
 class Group:
     """Several spaces, by name. The flat array holds their elements in the declared order."""
 
-    members: Mapping[str, "Space"] = attrs.field(converter=dict[str, "Space"])
+    members: Mapping[str, "Space"] = attrs.field(converter=_members)
     kind: Literal["dict", "tuple"] = "dict"
 
     def __attrs_post_init__(self) -> None:

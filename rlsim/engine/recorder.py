@@ -82,7 +82,7 @@ def plugin_columns(simulation: Simulation) -> list[Column]:
 
 
 def next_mark(step: int) -> int:
-    return MARKS[bisect.bisect_right(MARKS, step)]
+    return int(MARKS[bisect.bisect_right(MARKS, step)])
 
 
 class Recorder:

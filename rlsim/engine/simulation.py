@@ -3,7 +3,6 @@
 Neither the size of a block nor the division into teams and threads affects any value.
 """
 
-import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
@@ -219,14 +218,17 @@ class Simulation:
             team.step = self.step
             if sink and self.step > first:
                 sink(team.sheet(top, range(first, self.step)))
-        pace = (self.step - first) / max(time.perf_counter() - began, 1e-6)
-        most = math.inf if self.cast.problem.endless else _BLOCK_STEPS // len(self.runs)
-        if self.step - first == self._stride or pace * _BLOCK_SECONDS * 2 < self.step - first:
-            self._stride = max(1, int(min(pace * _BLOCK_SECONDS, 16 * self._stride, most)))
+        self._set_stride(self.step - first, time.perf_counter() - began)
         batches = [batch for team in self.teams for batch in team.episodes]
         for team in self.teams:
             team.episodes = []
         return batches
+
+    def _set_stride(self, steps: int, seconds: float) -> None:
+        """Aim for blocks of `_BLOCK_SECONDS`. One that was cut short, and quick, says little of the pace."""
+        if steps == self._stride or seconds > 2 * _BLOCK_SECONDS:
+            fitting = steps * _BLOCK_SECONDS / max(seconds, 1e-6)
+            self._stride = max(1, int(min(fitting, 16 * self._stride, _BLOCK_STEPS / len(self.runs))))
 
     def _play(self, teams: list[Team], goal: int, top: int, sink: Callable[[Sheet], None] | None) -> None:
         def work(team: Team) -> None:

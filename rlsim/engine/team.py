@@ -104,7 +104,7 @@ class Team:
             self.fault.__cause__ = error
 
     def sheet(self, top: int, steps: range) -> Sheet:
-        problem, columns = self.cast.problem, {}
+        problem, columns = self.cast.problem, dict[str, Array]()
         for name, band in outfit.bands(self.tile, problem).items():
             space = spaces_of(problem).get(name)
             columns |= split(space, band, f"steps/{name}", axes=2) if space else {f"steps/{name}": band}

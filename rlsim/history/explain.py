@@ -46,9 +46,8 @@ def explanations(history: History, run: int, steps: range) -> Iterator[Explanati
     """One for each of a run's steps."""
     length, experiment = len(history.pick_steps(None, run)), history.experiment
     if not 0 <= steps.start <= steps.stop <= length:
-        raise InputError(
-            f"There is no step {steps.start if steps.start < 0 else steps.stop - 1}: run {run} has {length:,} steps, numbered from 0."
-        )
+        wrong = steps.start if steps.start < 0 else steps.stop - 1
+        raise InputError(f"There is no step {wrong}: run {run} has {length:,} steps, numbered from 0.")
     with replay_from(history, experiment, steps.start, history.pick_runs(run), steps=True) as replay:
         simulation = replay.simulation
         for step in steps:

@@ -24,9 +24,8 @@ class Verdict:
         return self.difference is None
 
     def __str__(self) -> str:
-        lines = [
-            f"Verified: {self.steps:,} steps, {self.episodes:,} episodes and {self.snapshots:,} snapshots repeat exactly."
-        ]
+        counts = f"{self.steps:,} steps, {self.episodes:,} episodes and {self.snapshots:,} snapshots"
+        lines = [f"Verified: {counts} repeat exactly."]
         if found := self.difference:
             lines = [f"First difference: {found}.", f"  recorded:  {found.ours}", f"  simulated: {found.theirs}"]
         return "\n".join([*lines, *self.notes])

@@ -33,11 +33,11 @@ def corners(box: Sequence[range], chunk: Sequence[int]) -> Iterator[tuple[int, .
     return itertools.product(*edges)
 
 
-def _bytes(chunk: Array) -> Array:
+def _bytes(chunk: Array) -> Any:
     return np.ascontiguousarray(chunk).reshape(-1).view(np.uint8)
 
 
-def _stored(data: Array) -> Any:
+def _stored(data: Any) -> Any:
     """A zlib stream of uncompressed blocks, in a reused buffer: a checksum for the cost of one copy."""
     whole, rest = divmod(len(data), _BLOCK)
     size = 2 + (whole + 1) * 5 + len(data) + 4
@@ -53,12 +53,12 @@ def _stored(data: Array) -> Any:
     return out
 
 
-def _is_noise(chunk: Array, data: Array) -> bool:
+def _is_noise(chunk: Array, data: Any) -> bool:
     """Deflate saves about a seventh of noisy floats and halves the speed of recording them."""
     if chunk.dtype.kind != "f" or len(data) < 4 * _SAMPLE:
         return False
     sample = data[len(data) // 2 :][:_SAMPLE]
-    return len(isal_zlib.compress(sample, 1)) > 0.6 * _SAMPLE  # type: ignore[arg-type]
+    return len(isal_zlib.compress(sample, 1)) > 0.6 * _SAMPLE
 
 
 def encode(chunk: Array, filled: int, final: bool) -> tuple[Any, int]:
@@ -66,12 +66,12 @@ def encode(chunk: Array, filled: int, final: bool) -> tuple[Any, int]:
     data = _bytes(chunk)
     used = len(data) // len(chunk) * filled
     if not final and used + _TRAILER.size <= len(data):
-        _TRAILER.pack_into(data, len(data) - _TRAILER.size, used, isal_zlib.crc32(data[:used]))  # type: ignore[arg-type]
+        _TRAILER.pack_into(data, len(data) - _TRAILER.size, used, isal_zlib.crc32(data[:used]))
         return data, RAW
     data[used:] = 0
     if used == len(data) and _is_noise(chunk, data):
         return _stored(data), DEFLATED
-    return isal_zlib.compress(data, 1), DEFLATED  # type: ignore[arg-type]
+    return isal_zlib.compress(data, 1), DEFLATED
 
 
 def lengthened(stream: Any) -> bytes:
@@ -79,11 +79,15 @@ def lengthened(stream: Any) -> bytes:
     return b"".join([stream[:2], b"\x00\x00\x00\xff\xff", stream[2:]])
 
 
-def decode(data: bytes, mask: int, shape: tuple[int, ...], dtype: Any, rows: int) -> Array:
-    """A chunk of which the first `rows` rows are known to be as written. Raises `ValueError` otherwise."""
+def decode(data: bytes, shape: tuple[int, ...], dtype: Any, rows: int) -> Array:
+    """A chunk of which the first `rows` rows are known to be as written. Raises `ValueError` otherwise.
+
+    Its size tells its form, as no zlib stream of the raw size is ever written. HDF5's filter mask does not: in the
+    writer's process it is the one from before the latest write.
+    """
     size = math.prod(shape) * dtype.itemsize
-    if mask & RAW:
-        used, checksum = _TRAILER.unpack(data[-_TRAILER.size :].rjust(_TRAILER.size))
+    if len(data) == size:
+        used, checksum = _TRAILER.unpack(data[-_TRAILER.size :].rjust(_TRAILER.size, b"\0"))
         whole = used >= size // shape[0] * rows and isal_zlib.crc32(memoryview(data)[:used]) == checksum
     else:
         inflater = isal_zlib.decompressobj()

@@ -25,8 +25,8 @@ def width_of(reader: Reader) -> int | None:
     return reader.chunks["steps/reward"][1] if "steps/reward" in reader.chunks else None
 
 
-def _fetch(path: str, corners: list[tuple[int, ...]], file: Any) -> list[tuple[int, bytes]]:
-    return list(map(file[path].id.read_direct_chunk, corners))
+def _fetch(path: str, corners: list[tuple[int, ...]], file: Any) -> list[bytes]:
+    return [data for _, data in map(file[path].id.read_direct_chunk, corners)]
 
 
 def copy_start(
@@ -54,8 +54,8 @@ def copy_start(
                     box = [range(start, min(start + batch, whole)), *map(range, stream.row)]
                     corners = list(chunks.corners(box, stream.chunk))
                     fetched = reader.with_file(functools.partial(_fetch, path, corners))
-                    for corner, (mask, data) in zip(corners, fetched, strict=True):
-                        stream.write(corner, data, mask, stream.height)
+                    for corner, data in zip(corners, fetched, strict=True):
+                        stream.write(corner, data, chunks.DEFLATED, stream.height)
                 stream.rows = whole
                 for start in range(whole, rows, batch):
                     stream.overwrite(reader.read(path, range(start, min(start + batch, rows))), start)

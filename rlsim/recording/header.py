@@ -111,9 +111,10 @@ def jsonable(value: Any) -> Any:
 
 
 def _space(given: dict[str, Any]) -> Space:
-    fields = {key: value for key, value in given.items() if key != "type"}
-    if given["type"] == "Group":
-        return Group(**fields | {"members": {name: _space(member) for name, member in given["members"].items()}})
-    if given["type"] == "Box":
-        return Box(**fields | {"dimensions": [Dimension(**dimension) for dimension in given["dimensions"]]})
-    return Discrete(**fields | {"coordinates": [Coordinate(**axis) for axis in given["coordinates"]]})
+    fields = dict(given)
+    kind = fields.pop("type")
+    if kind == "Group":
+        return Group({name: _space(member) for name, member in fields.pop("members").items()}, **fields)
+    if kind == "Box":
+        return Box(tuple(Dimension(**dimension) for dimension in fields.pop("dimensions")), **fields)
+    return Discrete(coordinates=tuple(Coordinate(**axis) for axis in fields.pop("coordinates")), **fields)

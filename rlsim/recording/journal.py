@@ -24,7 +24,7 @@ def pack(kind: Any, counts: Counts, runs: Mapping[str, Array]) -> Array:
     for name, values in {"committed": counts, **runs}.items():
         slot[name] = values
     data = slot.view(np.uint8)
-    slot["checksum"] = zlib.crc32(data[4:])
+    slot["checksum"] = zlib.crc32(data[4:].data)
     return data
 
 
@@ -32,6 +32,6 @@ def find(kind: Any, slots: Array, counts: Counts) -> tuple[int, dict[str, Array]
     """The slot that matches the counts, and its table."""
     for index, data in enumerate(slots):
         slot = data.view(kind)[0]
-        if slot["checksum"] == zlib.crc32(data[4:]) and tuple(slot["committed"]) == counts:
+        if slot["checksum"] == zlib.crc32(data[4:].data) and tuple(slot["committed"]) == counts:
             return index, {name: slot[name] for name in kind.names[2:]}
     raise ValueError("its journal does not match its count of committed steps")

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import h5py
 import numpy as np
 from h5py._objects import phil
 
@@ -20,13 +21,13 @@ def read_box(dataset: Any, chunk: tuple[int, ...], box: Sequence[range], mapper:
     values = np.empty([len(span) for span in box], dtype)
 
     def fill(corner: tuple[int, ...]) -> None:
-        mask, data = dataset.read_direct_chunk(corner)
+        data = dataset.read_direct_chunk(corner)[1]
         source, goal = [], []
         for span, first, size in zip(box, corner, chunk, strict=True):
             start, stop = max(span.start, first), min(span.stop, first + size)
             source.append(slice(start - first, stop - first))
             goal.append(slice(start - span.start, stop - span.start))
-        values[tuple(goal)] = chunks.decode(data, mask, chunk, dtype, source[0].stop)[tuple(source)]
+        values[tuple(goal)] = chunks.decode(data, chunk, dtype, source[0].stop)[tuple(source)]
 
     list(mapper(fill, chunks.corners(box, chunk)))
     return values
@@ -42,6 +43,7 @@ class Stream:
         self.chunk: tuple[int, ...] = dataset.get_create_plist().get_chunk()
         self.height = self.chunk[0]
         self.row_bytes = math.prod(self.row) * self.dtype.itemsize
+        self._raw_size = math.prod(self.chunk) * self.dtype.itemsize
         self.abandoned = 0  # bytes of chunks that were written again elsewhere
         self._extent = self._rewritable = self.rows
         self._band: Array | None = None  # of `append`
@@ -77,7 +79,7 @@ class Stream:
                 self.resize(corner[0] + filled)
             before = self._stored_size(corner)
             # HDF5 overwrites a chunk of the same size in place, and keeps its old filter mask.
-            while mask == chunks.DEFLATED and len(data) in (before, math.prod(self.chunk) * self.dtype.itemsize):
+            while mask == chunks.DEFLATED and len(data) in (before, self._raw_size):
                 data = chunks.lengthened(data)
             if len(data) != before:
                 self._reserve(len(data))
@@ -124,11 +126,15 @@ class Stream:
     def seal(self, rows: int) -> None:
         """Trim to `rows`, and deflate whatever is still raw."""
         if self._extent != rows:
+            # Trimming makes HDF5 itself rewrite the last chunks, so it must forget their stale filter masks first.
+            file, name = h5py.h5i.get_file_id(self.dataset), h5py.h5i.get_name(self.dataset)
+            self.dataset.close()
+            self.dataset = h5py.h5d.open(file, name)
             self.resize(rows)
             self.dataset.flush()
         start = rows - rows % self.height
         for corner in chunks.corners([range(start, rows), *map(range, self.row)], self.chunk):
-            mask, data = self.dataset.read_direct_chunk(corner)
-            if mask == chunks.RAW:
-                chunk = chunks.decode(data, mask, self.chunk, self.dtype, rows - start).copy()
+            data = self.dataset.read_direct_chunk(corner)[1]
+            if len(data) == self._raw_size:
+                chunk = chunks.decode(data, self.chunk, self.dtype, rows - start).copy()
                 self.write(corner, *chunks.encode(chunk, rows - start, final=True), rows - start)

@@ -123,7 +123,7 @@ def test_memory_does_not_grow_with_steps():
     peaks = []
     for steps in ("10k", "40k"):
         words = [RLSIM, *f"run cartpole random --runs 1024 --threads 2 --steps {steps} -o a.h5 --force".split()]
-        script = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); print(resource.getrusage(-1).ru_maxrss)"
+        script = "import resource as r, subprocess as s, sys; s.check_call(sys.argv[1:]); print(r.getrusage(-1)[2])"
         peak = int(
             subprocess.run([sys.executable, "-c", script, *words], capture_output=True, check=True).stdout.split()[-1]
         )

@@ -37,11 +37,12 @@ FILE = Path("run.h5")
 
 
 def watch(work, start, delay):
-    """Run `work` in a child, and kill it `delay` seconds after a cue. Returns when each cue came, and its last commit."""
+    """Run `work` in a child, and kill it `delay` seconds after a cue. Returns each cue's time and its last commit."""
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:
         try:
-            recorder._COMMIT_ANYWHERE = recorder._COMMIT_AT_BAND_END = simulation._BLOCK_SECONDS = 0.002
+            recorder._COMMIT_ANYWHERE = recorder._COMMIT_AT_BAND_END = 0.002
+            simulation._BLOCK_STEPS = 15_000
             os.write(writing, b"b0\n")
             work(lambda commit: os.write(writing, b"%c%d\n" % (b"c" if commit.fraction >= 1 else b"s", commit.steps)))
             os.write(writing, b"e0\n")

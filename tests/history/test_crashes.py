@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import RLSIM, ROOT, assert_same, cli, cli_json, datasets
+from support import RLSIM, ROOT, assert_all_deflated, assert_same, cli, cli_json, datasets
 from zoo import Sleepy
 
 import rlsim
@@ -106,6 +106,7 @@ def test_running_out_of_room_leaves_an_ordinary_resumable_file(limit):
     )
     assert done.returncode == 1, done.stderr
     assert "no room" in done.stderr and "rlsim resume a.h5" in done.stderr
+    assert_all_deflated("a.h5")
     assert len(datasets("a.h5", "steps")["steps/reward"]) == rlsim.open("a.h5").steps
     assert rlsim.open("a.h5").steps * 100 * 18 > limit / 2 - 4e6  # what fitted is kept
     assert_same(rlsim.resume("a.h5"), whole)

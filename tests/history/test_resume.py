@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import assert_same, cli
+from support import assert_all_deflated, assert_same, cli
 from zoo import Corridor
 
 import rlsim
@@ -52,7 +52,8 @@ def test_a_smaller_total_is_refused_and_a_spent_budget_changes_nothing():
     assert path.read_bytes() == before
 
 
-def test_an_error_in_on_commit_leaves_a_resumable_file(monkeypatch):
+@pytest.mark.parametrize("runs", [1, 3])
+def test_an_error_in_on_commit_leaves_an_ordinary_resumable_file(monkeypatch, runs):
     monkeypatch.setattr("rlsim.engine.recorder._COMMIT_ANYWHERE", 0)
 
     def give_up(commit):
@@ -60,9 +61,10 @@ def test_an_error_in_on_commit_leaves_a_resumable_file(monkeypatch):
             raise ZeroDivisionError
 
     with pytest.raises(ZeroDivisionError):
-        rlsim.run("cartpole", "pg", episodes=200, runs=3, seed=0, out="a.h5", on_commit=give_up)
+        rlsim.run("cartpole", "pg", episodes=200, runs=runs, seed=0, out="a.h5", on_commit=give_up)
     assert (rlsim.open("a.h5").status, rlsim.open("a.h5").complete) == ("closed", False)
-    assert_same(rlsim.resume("a.h5"), rlsim.run("cartpole", "pg", episodes=200, runs=3, seed=0))
+    assert_all_deflated("a.h5")
+    assert_same(rlsim.resume("a.h5"), rlsim.run("cartpole", "pg", episodes=200, runs=runs, seed=0))
 
 
 def test_a_run_that_starts_from_another_stands_alone():

@@ -2,13 +2,12 @@
 
 import json
 import subprocess
-import zlib
 
 import h5py
 import numpy as np
 import pytest
 import xarray
-from support import ROOT, datasets, needs
+from support import ROOT, assert_all_deflated, datasets, needs
 from zoo import Camera, Corridor
 
 import rlsim
@@ -65,13 +64,7 @@ def test_groups_offsets_and_masks():
 
 
 def test_every_chunk_is_a_zlib_stream():
-    path = rlsim.run("cartpole", "random", steps=2500, runs=130, seed=0).path
-    with h5py.File(path) as file:
-        for name in datasets(path, "steps", "episodes", "runs", "snapshots"):
-            dataset = file[name]
-            for piece in dataset.iter_chunks():
-                mask, data = dataset.id.read_direct_chunk([span.start for span in piece])
-                assert (mask, len(zlib.decompress(data))) == (0, np.prod(dataset.chunks) * dataset.dtype.itemsize)
+    assert_all_deflated(rlsim.run("cartpole", "random", steps=2500, runs=130, seed=0).path)
 
 
 def test_h5dump_reads_it(cartpole):

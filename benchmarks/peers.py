@@ -1,0 +1,128 @@
+"""Times rlsim beside its peers, in one run and on the same cores, and prints the tables of docs/performance.md.
+
+    make bench                           everything, in an environment of its own
+    python benchmarks/peers.py cartpole  only some of: cartpole, ucb, pg, ppo, small
+
+rlsim is timed as the whole `rlsim` process with a warm compile cache, so its start-up counts against it. A peer is
+timed inside its process, after imports and compilation, at the best of several batch sizes.
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from timing import best_of, machine, rlsim, scratch, seconds, table
+
+RIVALS = Path(__file__).with_name("rivals.py")
+
+
+def rival(name):
+    """A peer's best result, from a process of its own so that its threads and memory are gone afterwards."""
+    done = subprocess.run([sys.executable, RIVALS, name], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{name} failed. `make bench` installs the peers.\n{done.stderr}")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def rate(line, runs, steps):
+    """Steps a second."""
+    rlsim(f"run {line} --steps 2 -o a.h5 --force")
+
+    def once():
+        Path("a.h5").unlink()
+        return seconds(rlsim, f"run {line} --runs {runs} --steps {steps} --seed 0 -o a.h5")
+
+    return runs * steps / best_of(once)
+
+
+def row(work, ours, peer, theirs, goal):
+    return work, f"{ours / 1e6:.1f}M steps/s", peer, f"{theirs / 1e6:.1f}M", f"{ours / theirs:.1f}×", f"{goal}×"
+
+
+def cartpole():
+    unrecorded = {"Gymnasium's vectorised CartPole": rival("gymnasium_vector"), "gymnax": rival("gymnax_random")}
+    fastest = max(unrecorded, key=unrecorded.get)
+    steps = 300_000
+    recorded, size = rate("cartpole random", 1024, steps), Path("a.h5").stat().st_size / (1024 * steps)
+    for peer, theirs in unrecorded.items():
+        yield row("`cartpole random`, 1,024 runs, recorded", recorded, f"{peer}, not recording", theirs, 2)
+    yield row("the same", recorded, "gymnax writing raw arrays with h5py", rival("gymnax_h5py"), 4)
+    summary = rate("cartpole random --keep summary", 1024, 2_000_000)
+    yield row("the same with `--keep summary`", summary, f"{fastest}, not recording", unrecorded[fastest], 8)
+    yield "size of the recorded file", f"{size:.1f} bytes a step", "uncompressed", "35", "", "at most 18"
+
+
+def ucb():
+    yield row(
+        "`throw ucb`, 1 run, recorded",
+        rate("throw ucb", 1, 100_000_000),
+        "a JAX scan, not recording",
+        rival("ucb_one"),
+        3,
+    )
+    yield row(
+        "`throw ucb`, 256 runs, recorded", rate("throw ucb", 256, 800_000), "JAX scan and vmap", rival("ucb_many"), 4
+    )
+
+
+def pg():
+    yield row(
+        "`cartpole pg`, 256 runs, recorded",
+        rate("cartpole pg", 256, 600_000),
+        "REINFORCE in JAX on gymnax",
+        rival("reinforce"),
+        2,
+    )
+
+
+def ppo():
+    import numpy as np
+
+    import rlsim as library
+    from rlsim.analysis.returns import solved_at
+
+    times = []
+    for seed in range(3):  # a run does not depend on its budget, so a long one tells how many steps it takes
+        line = f"run cartpole pg --agent ppo --seed {seed} -o a.h5 --force --steps"
+        rlsim(f"{line} 300k")
+        (steps,) = solved_at(library.open("a.h5"), 475)[1]
+        times.append(best_of(lambda: seconds(rlsim, f"{line} {steps}")))  # noqa: B023
+    ours, theirs = np.median(times), rival("stable_baselines")
+    work = "`cartpole pg --agent ppo`, until solved"
+    yield work, f"{ours:.2f} s", "Stable-Baselines3, tuned", f"{theirs:.1f} s", f"{theirs / ours:.1f}×", "10×"
+
+
+def small():
+    imports = best_of(lambda: seconds(subprocess.run, [sys.executable, "-c", "import numpy, h5py, numba"]), 9)
+    rlsim("run throw ucb --steps 1M -o a.h5 --force")
+    rlsim("run cartpole pg -o b.h5 --force")
+    lines = {"--help": 0.5, "list": 1, "info a.h5": 1, "info b.h5": 1, "run throw ucb --steps 1M -o a.h5 --force": 4}
+    for line, goal in lines.items():
+        took = best_of(lambda: seconds(rlsim, line), 9)  # noqa: B023
+        name = {"info a.h5": "info` of a bandit", "info b.h5": "info` of CartPole"}.get(
+            line, line.partition(" -o")[0] + "`"
+        )
+        yield (
+            f"`rlsim {name}",
+            f"{took:.2f} s",
+            "importing NumPy, h5py and Numba",
+            f"{imports:.2f} s",
+            f"{took / imports:.2f} of it",
+            f"at most {goal}",
+        )
+    for index, pairing in enumerate(
+        ["throw ucb", "slots eg", "rocket pilot", "cartpole pg", "rocket pg", "cartpole pg --agent ppo"]
+    ):
+        took = seconds(rlsim, f"run {pairing} --steps 1 -o a.h5 --force", cache=f"empty{index}")
+        yield f"first ever `{pairing}`", f"{took:.1f} s", "", "", "", f"under {10 if 'ppo' in pairing else 5} s"
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (cartpole, ucb, pg, ppo, small)}
+    print(machine())
+    with scratch():
+        table(
+            ("Work", "rlsim", "Peer", "Peer's figure", "Ratio", "Goal"),
+            (one for name in sys.argv[1:] or parts for one in parts[name]()),
+        )

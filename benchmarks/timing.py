@@ -1,0 +1,53 @@
+"""What the benchmarks share."""
+
+import contextlib
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+RLSIM = shutil.which("rlsim", path=sysconfig.get_path("scripts"))
+
+
+def rlsim(line, cache=None):
+    environment = os.environ | ({"RLSIM_CACHE_DIR": cache} if cache else {})
+    done = subprocess.run([RLSIM, *shlex.split(line)], capture_output=True, text=True, env=environment)
+    if done.returncode:
+        sys.exit(f"rlsim {line}\n{done.stderr}")
+
+
+def seconds(function, *arguments, **options):
+    began = time.perf_counter()
+    function(*arguments, **options)
+    return time.perf_counter() - began
+
+
+def best_of(measure, tries=3):
+    return min(measure() for _ in range(tries))
+
+
+@contextlib.contextmanager
+def scratch():
+    """Work in a folder on the checkout's own disk, as the temporary one may be in memory."""
+    with tempfile.TemporaryDirectory(dir=Path(__file__).parents[1] / "recordings") as folder, contextlib.chdir(folder):
+        yield
+
+
+def machine():
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", "h5py"))
+    computer = f"{os.cpu_count()} cores, {platform.machine()} {platform.system()}"
+    return f"{computer}, Python {platform.python_version()}, {libraries}\n"
+
+
+def table(heads, rows):
+    """Markdown, printed as each row arrives."""
+    print("| " + " | ".join(heads) + " |\n|" + "---|" * len(heads))
+    for row in rows:
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)

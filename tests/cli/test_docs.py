@@ -1,0 +1,41 @@
+"""The manual's examples run as they are written."""
+
+import re
+import shlex
+
+import pytest
+from click.testing import CliRunner
+from support import ROOT
+
+from rlsim.cli import cli as group
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def snippets(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def test_the_python_page():
+    scope = {}
+    for snippet in snippets("docs/python.md", "python"):
+        exec(snippet, scope)
+    assert scope["longer"].counts.episodes == 1600
+
+
+def test_the_commands_page(tmp_path):
+    (tmp_path / "page.toml").write_text(snippets("docs/commands.md", "toml")[0])
+    for line in [*"".join(snippets("docs/commands.md", "sh")).splitlines(), "rlsim run page.toml --runs 2"]:
+        result = CliRunner().invoke(group, shlex.split(line)[1:])
+        assert result.exit_code == (" diff " in line), (line, result.output)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_every_command_is_in_the_manual():
+    manual = (ROOT / "docs/commands.md").read_text(encoding="utf-8")
+    assert [name for name in group.list_commands(None) if f"`{name} " not in manual] == []
