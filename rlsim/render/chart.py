@@ -115,6 +115,6 @@ class Chart(Figure):
 
 def _cell(value: Any) -> Any:
     """A spreadsheet would run text that looks like a formula."""
-    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{value}"
     return "" if value != value else value

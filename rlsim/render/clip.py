@@ -51,6 +51,7 @@ class Clip:
     episode: int | None
     moves: Transitions
     omitted: int  # steps at the end of an episode that is too long
+    explained: bool = True  # whether to simulate the policy, for its probabilities and scores
 
     @classmethod
     def cut(cls, history: History, label: str, run: int, episode: int | None, steps: range) -> "Clip":

@@ -12,7 +12,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 from rlsim.contract.scene import COLOURS
 from rlsim.contract.spaces import with_space
 from rlsim.render.clip import Clip
-from rlsim.render.pixels import SIDE, Mark, View, marks
+from rlsim.render.pixels import SIDE, Mark, View, marks, paletted
 
 _FINE = 2  # Pillow draws hard edges, so it draws this much larger and the result is shrunk
 _MOST_FRAMES = 250
@@ -90,7 +90,7 @@ def animate(clips: Sequence[Clip]) -> bytes:
         frame = Image.new("RGB", size, COLOURS["paper"][0])
         for index, panel in enumerate(panels):
             frame.paste(panel, (index * (SIDE + _GAP), 0))
-        frames.append(frame.quantize(128, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE))
+        frames.append(paletted(frame))
     each = min(stride * seconds, max(seconds, 0.25))  # a long episode is sped up, rather than shown as slides
     durations = [round(1000 * min(each, 60))] * (len(frames) - 1) + [round(1000 * _REST)]
     frames[0].save(file := io.BytesIO(), "gif", save_all=True, append_images=frames[1:], duration=durations, loop=0)

@@ -1,38 +1,55 @@
 """Short names for recordings that are shown together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from rlsim.contract.errors import InputError
+from rlsim.experiment.settings import special
 from rlsim.experiment.values import as_typed
 from rlsim.history.history import History
-from rlsim.recording.header import ROLES
+from rlsim.recording.header import MOST_STEPS
 
 _LONGEST = 48
 
 
+def classes_of(history: History) -> dict[str, type]:
+    """The plugins' classes by role, or none if they are not all at hand."""
+    try:
+        return {role: found.cls for role, found in history.experiment.found.items()}
+    except InputError:
+        return {}
+
+
+def as_named(history: History, step: int = MOST_STEPS) -> tuple[dict[str, str], dict[str, Any]]:
+    """Each plugin's name as it is typed, such as gym:Taxi-v4, and the settings of a step that this leaves unsaid."""
+    names, settings = {role: stamp.name for role, stamp in history.header.stamps.items()}, history.header.settings(step)
+    for role, cls in classes_of(history).items():
+        if text := settings.pop(f"{role}.{special(cls, 'argument')}", ""):
+            names[role] += f":{text}"
+    return names, settings
+
+
 def title(history: History) -> str:
     """The plugins, such as "cartpole + pg + reinforce"."""
-    return " + ".join(stamp.name for stamp in history.header.stamps.values()) or history.path.name
+    return " + ".join(as_named(history)[0].values()) or history.path.name
 
 
-def _differences(history: History, everyone: Sequence[History]) -> str:
-    """Its plugins and settings where others have different ones."""
-    words, settings = [], history.header.settings()
-    for role, stamp in history.header.stamps.items():
-        alike = [one.header.settings() for one in everyone if _plugin(one, role) == stamp.name]
-        same_policy = [one for one in everyone if _plugin(one, "policy") == _plugin(history, "policy")]
-        rivals = same_policy if role == ROLES[-1] else everyone  # an agent usually follows from its policy
-        words += [stamp.name] * any(_plugin(one, role) != stamp.name for one in rivals)
-        words += [
-            f"{key.partition('.')[2]}={as_typed(value)}"
-            for key, value in settings.items()
-            if key.startswith(f"{role}.") and any(other.get(key) != value for other in alike)
-        ]
-    return " ".join(words)
-
-
-def _plugin(history: History, role: str) -> str | None:
-    return getattr(history.header.stamps.get(role), "name", None)
+def _differences(histories: Sequence[History]) -> Iterator[str]:
+    """Each recording's plugins and settings where others have different ones."""
+    everyone = [as_named(history) for history in histories]
+    for names, settings in everyone:
+        words = []
+        for role, name in names.items():
+            # An agent usually follows from its policy, so it only counts among those with the same.
+            rivals = [one for one, _ in everyone if role != "agent" or one.get("policy") == names.get("policy")]
+            alike = [theirs for one, theirs in everyone if one.get(role) == name]
+            words += [name] * any(one.get(role) != name for one in rivals)
+            words += [
+                f"{key.partition('.')[2]}={as_typed(value)}"
+                for key, value in settings.items()
+                if key.startswith(f"{role}.") and any(theirs.get(key) != value for theirs in alike)
+            ]
+        yield " ".join(words)
 
 
 def labels_for(histories: Sequence[History], given: str | Sequence[str] = ()) -> list[str]:
@@ -42,7 +59,7 @@ def labels_for(histories: Sequence[History], given: str | Sequence[str] = ()) ->
         raise InputError(f"Give one --label for each of the {len(histories)} recordings, not {len(given)}.")
     if given or len(histories) == 1:
         return given or [title(histories[0])]
-    for found in [_differences(one, histories) for one in histories], [one.path.stem for one in histories]:
+    for found in list(_differences(histories)), [one.path.stem for one in histories]:
         if len(set(found)) == len(found) and all(0 < len(label) <= _LONGEST for label in found):
             return found
     return [str(one.path) for one in histories]

@@ -80,3 +80,9 @@ def marks(scene: Scene) -> list[Mark | PIL.Image.Image]:
         elif (mark := _mark(shape, view)).points:
             found.append(mark)
     return found
+
+
+def paletted(image: PIL.Image.Image) -> PIL.Image.Image:
+    """The first method keeps a drawing's flat colours from flickering, but takes a second on a photograph."""
+    method = PIL.Image.Quantize.MAXCOVERAGE if image.getcolors(4096) else PIL.Image.Quantize.FASTOCTREE
+    return image.quantize(method=method, dither=PIL.Image.Dither.NONE)

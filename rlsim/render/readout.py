@@ -59,7 +59,7 @@ def _choice(found: Explanation, space: Space) -> dict[str, Any]:
 
 def _choices(clip: Clip, frames: list[int]) -> dict[int, dict[str, Any]]:
     history, steps, wanted = clip.history, clip.moves.steps[:_MOST_EXPLAINED], set(frames)
-    if history.header.seed is None:
+    if history.header.seed is None or not clip.explained:
         return {}
     try:
         found = enumerate(explanations(history, clip.moves.run, steps))

@@ -1,15 +1,14 @@
 """The commands that make a recording again."""
 
-import contextlib
 import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from rlsim.contract.errors import InputError
 from rlsim.experiment.settings import owners, settings_of
 from rlsim.experiment.values import as_typed
 from rlsim.history.history import History
 from rlsim.history.write import plugin_options
+from rlsim.render.labels import as_named, classes_of
 
 
 def _assignments(settings: Mapping[str, Any], classes: Mapping[str, type]) -> list[str]:
@@ -23,23 +22,22 @@ def _assignments(settings: Mapping[str, Any], classes: Mapping[str, type]) -> li
 
 def commands(history: History) -> list[str]:
     """A run, and then each fork of it. There are none for a recording of another program's loop."""
-    header, classes, stem = history.header, dict[str, type](), history.path.stem.lstrip("-")
-    if not (header.environment and header.policy and header.agent) or header.seed is None:
+    header, classes, stem = history.header, classes_of(history), history.path.stem.lstrip("-")
+    names, settings = as_named(history, -1)
+    if len(names) < 3 or header.seed is None:
         return []
     own = ["--plugin", "FILE.py"] * any(not stamp.distribution for stamp in header.stamps.values())
-    with contextlib.suppress(InputError):
-        classes = {role: found.cls for role, found in history.experiment.found.items()}
-        own = plugin_options(history.experiment) or own
+    own = (plugin_options(history.experiment) if classes else []) or own
     defaults = {
         f"{role}.{name}": as_typed(setting.default)
         for role, cls in classes.items()
         for name, setting in settings_of(cls).items()
         if not (header.origin and role == "policy")  # --from brings defaults of its own
     }
-    settings = {key: value for key, value in header.settings(-1).items() if defaults.get(key) != as_typed(value)}
+    settings = {key: value for key, value in settings.items() if defaults.get(key) != as_typed(value)}
     budget = ["--episodes", header.budget.episodes] if header.budget.episodes else ["--steps", max(1, history.steps)]
-    run = ["run", header.environment.name, header.policy.name, *_assignments(settings, classes)]
-    run += ["--agent", header.agent.name, *map(str, [*budget, "--runs", header.runs, "--seed", header.seed])]
+    run = ["run", names["environment"], names["policy"], *_assignments(settings, classes)]
+    run += ["--agent", names["agent"], *map(str, [*budget, "--runs", header.runs, "--seed", header.seed])]
     run += ["--keep", "summary"] * (header.keep == "summary") + ["--interpret"] * header.interpret
     run += ["--snapshot-every", str(header.snapshot_every)] * bool(header.snapshot_every)
     run += ["--from", str(header.origin.get("file")), "--at", str(header.origin.get("step"))] if header.origin else []

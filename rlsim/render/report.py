@@ -5,15 +5,18 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import attrs
+
 from rlsim.analysis.summary import summarize
 from rlsim.contract.errors import InputError, RunError, log
 from rlsim.experiment.values import as_typed
 from rlsim.history.history import History
+from rlsim.history.rebuild import snapshot_before
 from rlsim.render.chart import Chart, Request
 from rlsim.render.clip import Clip, spread
-from rlsim.render.labels import counted, title
+from rlsim.render.labels import as_named, counted, title
 from rlsim.render.page import Page, data_address, fill
-from rlsim.render.plots import KINDS, make_chart, module_of, objection, weights
+from rlsim.render.plots import make_chart, module_of, objection, weights
 from rlsim.render.recipe import commands
 from rlsim.render.viewer import pack
 
@@ -21,7 +24,7 @@ _MOST_FILES = 200
 _SHOWN_APART = 4  # recordings that get their own plots, and episodes to watch
 _TOGETHER = ("learning", "regret", "optimal", "sweep", "column")
 _APART = ("visits", "values", "rewards", "trajectory", "weights")
-_MOST_SIMULATED = 5_000_000  # steps that a file without them may have, for the plots that need them all
+_MOST_SIMULATED = 1_000_000  # steps that one plot or clip may simulate again
 _EPISODES, _STRETCH = 5, 100
 _PLOT_BYTES, _CLIP_BYTES = 2_000_000, 2_200_000
 
@@ -60,7 +63,7 @@ def _about(history: History, label: str) -> dict[str, Any]:
 def _worthwhile(kind: str, history: History) -> bool:
     if kind == "weights":
         return history.runs >= 10 and weights.fields(history).get("weights", weights.MOST + 1) <= weights.MOST
-    simulated = kind == "rewards" or (kind == "visits" and not history.problem.bandit)
+    simulated = kind in ("rewards", "trajectory") or (kind == "visits" and not history.problem.bandit)
     return not (simulated and history.header.keep == "summary" and history.lengths.sum() > _MOST_SIMULATED)
 
 
@@ -68,11 +71,11 @@ def _requests(everyone: Request) -> Iterator[tuple[str, Request]]:
     """Recordings of one environment share their curves."""
     groups: dict[Any, list[tuple[History, str]]] = {}
     for history, label in everyone:
-        problem = history.problem
-        key = getattr(history.header.environment, "name", None), problem.observations.size, problem.reward_unit
-        groups.setdefault(key, []).append((history, label))
+        groups.setdefault(as_named(history)[0].get("environment"), []).append((history, label))
     for kind, group in itertools.product(_TOGETHER, groups.values()):
         histories, labels = map(list, zip(*group, strict=True))
+        if kind == "sweep" and len(histories) <= _SHOWN_APART:  # so few are told apart in the curves
+            continue
         if kind != "column":
             yield kind, Request(histories, labels)
         elif all("episodes/learning/entropy" in one.columns and one.counts.episodes for one in histories):
@@ -92,7 +95,7 @@ def _svg(chart: Chart) -> str:
 def _plots(everyone: Request, left_out: list[str]) -> Iterator[dict[str, str]]:
     room = _PLOT_BYTES
     for kind, request in _requests(everyone):
-        if kind not in KINDS or objection(kind, request.histories):
+        if objection(kind, request.histories):
             continue
         try:
             svg = _svg(make_chart(kind, request))
@@ -107,13 +110,24 @@ def _plots(everyone: Request, left_out: list[str]) -> Iterator[dict[str, str]]:
         yield {"kind": kind, "caption": caption.splitlines()[0], "svg": svg}
 
 
+def _clips(history: History, label: str, count: int, left_out: list[str]) -> Iterator[Clip]:
+    """What lies far beyond a snapshot takes long to rebuild, so that is left to `rlsim replay`."""
+    for episode, steps in spread(history, 0, count, _STRETCH):
+        near = not history.counts.snapshots or steps.start - snapshot_before(history, steps.start)[1] <= _MOST_SIMULATED
+        if near or history.header.keep == "steps":
+            yield attrs.evolve(Clip.cut(history, label, 0, episode, steps), explained=near)
+        if not near:
+            what = "policy's scores in the later episodes" if history.header.keep == "steps" else "later episodes"
+            left_out.append(f"The {what} of {label}, which take long to simulate again. `rlsim replay` shows them.")
+
+
 def _reels(everyone: Request, left_out: list[str]) -> list[tuple[str, list[str]]]:
     """Each reel has a clip of each recording, from the same share of the way through its first run."""
     watched = list(everyone)[:_SHOWN_APART]
     count, columns = _EPISODES if len(watched) <= 2 else 3, []
     for history, label in watched:
         try:
-            clips = [Clip.cut(history, label, 0, *where) for where in spread(history, 0, count, _STRETCH)]
+            clips = list(_clips(history, label, count, left_out))
             columns += [[pack(clip, _CLIP_BYTES // (count * len(watched))) for clip in clips]] * bool(clips)
         except (InputError, RunError) as error:
             left_out.append(f"The episodes of {label}: {error}")
@@ -141,9 +155,9 @@ def make_report(histories: Sequence[History], labels: Sequence[str]) -> Page:
         recordings=[_about(history, label) | {"commands": commands(history)} for history, label in everyone],
         plots=list(_plots(everyone, left_out)),
         reels=_reels(everyone, left_out),
-        left_out=left_out,
+        left_out=dict.fromkeys(left_out),
     )
-    for note in left_out:
+    for note in dict.fromkeys(left_out):
         log.warning("Left out of the report: %s", note)
     return Page(page.encode())
 

@@ -12,7 +12,7 @@ import PIL.Image
 
 from rlsim.render.clip import Clip
 from rlsim.render.page import Page, data_address, fill
-from rlsim.render.pixels import Mark, View, marks
+from rlsim.render.pixels import Mark, View, marks, paletted
 from rlsim.render.readout import readouts
 
 _MOST_FRAMES = 1000
@@ -22,7 +22,7 @@ _BYTES = 4_500_000  # for the clips of a page that holds nothing else
 def _serialised(mark: Mark | PIL.Image.Image) -> str:
     if isinstance(mark, Mark):
         return json.dumps(mark)
-    mark.quantize(dither=PIL.Image.Dither.NONE, method=PIL.Image.Quantize.MAXCOVERAGE).save(file := io.BytesIO(), "png")
+    paletted(mark).save(file := io.BytesIO(), "png")
     return json.dumps(["image", data_address(file.getvalue(), "image/png"), mark.width])
 
 

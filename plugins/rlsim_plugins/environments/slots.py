@@ -98,7 +98,7 @@ class Slots(Environment):
         wins = np.bincount(played.ravel(), moment.rewards.repeat(2), count) / np.maximum(pulls, 1)
         shapes: list[Shape] = [
             Text((50, 55), f"machines {first} and {second} pay {moment.rewards[-1]:.3f}", 18),
-            Text((0, 47), "pulls, and their average win", 12, "start", colour="grey"),
+            Text((0, 47), "pulls in this replay, and their average win", 12, "start", colour="grey"),
         ]
         for machine in range(count):
             middle, half, lit = 100 * (machine + 0.5) / count, 36 / count, machine in (first, second)

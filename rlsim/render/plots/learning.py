@@ -1,4 +1,7 @@
-"""Return per episode, or reward per step where no episode has ended."""
+"""What was earned as time went on.
+
+That is the return of each episode, or the reward of each step where no episode has ended.
+"""
 
 from rlsim.analysis.curves import find_series
 from rlsim.history.history import History

@@ -1,4 +1,4 @@
-"""The expected reward lost so far, against always taking the best action."""
+"""The expected reward lost by not taking the best action."""
 
 from rlsim.analysis.curves import find_series
 from rlsim.history.history import History

@@ -1,4 +1,7 @@
-"""The spread of what each action paid, or of the environment's own sources of reward."""
+"""How rewards are spread.
+
+They are those of the environment's own named sources, or else those that each action paid.
+"""
 
 from typing import Any, cast
 
@@ -40,7 +43,7 @@ def draw(request: Request, chart: Chart) -> None:
         if offered := {} if request.name else reward_samples(history, run):
             names, samples = list(offered), list(offered.values())
             means = np.array([sample.mean() for sample in samples])
-            axes.set_title(f"{label}: {len(samples[0]):,} draws from each source")
+            axes.set(title=label, xlabel=f"source, {len(samples[0]):,} draws from each")
         else:
             names, samples, means = _paid(history, run)
             which = f", the {len(names)} most played" * (len(names) < problem.choices)

@@ -1,4 +1,4 @@
-"""Paths through two dimensions of the observation. A dot marks each start."""
+"""Paths through two observed dimensions, each from its dot."""
 
 import numpy as np
 

@@ -1,4 +1,7 @@
-"""Each action's average reward with its 95% interval, beside the true mean where that is known."""
+"""What each action paid on average.
+
+The true mean stands beside it where the environment knows that.
+"""
 
 from typing import cast
 

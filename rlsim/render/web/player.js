@@ -64,7 +64,7 @@ function show(when) {
     const nodes = frame.marks.map((index) => (clip.nodes[index] ??= drawMark(clip.marks[index], frame.height)));
     clip.picture.replaceChildren(...nodes);
     clip.numbers.replaceChildren(...readout(frame));
-    clip.numbers.style.minHeight = `${clip.numbers.offsetHeight}px`; // or what lies below would jump
+    clip.numbers.style.minHeight = `${clip.numbers.getBoundingClientRect().height}px`; // or what lies below would jump
   }
 }
 
@@ -96,7 +96,7 @@ async function unpack(text) {
   const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
   const clip = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
   const picture = svg("svg", { role: "img", "aria-label": clip.label });
-  const numbers = html("div", { class: "readout" });
+  const numbers = html("div", { class: "readout", "data-label": clip.label });
   const heading = html("header", {}, html("h3", {}, clip.label), html("p", { class: "quiet" }, clip.caption));
   return { ...clip, picture, numbers, nodes: [], element: html("div", { class: "clip" }, heading, picture, numbers) };
 }

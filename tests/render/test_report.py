@@ -1,0 +1,118 @@
+import html
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from support import assert_same, cli, needs
+
+import rlsim
+from rlsim.cli import cli as commands
+from rlsim.render import report
+
+PLUGINS = Path(__file__).with_name("plugins.py")
+
+
+def kinds(page):
+    return re.findall('data-kind="(\\w+)"', page.content.decode())
+
+
+def test_the_report_in_a_browser(made, visit):
+    cli("report -o page.html", made("pg").path, made("random").path)
+    page = visit("page.html")
+    assert all(line in page.inner_text("body") for line in made("pg").summary().lines)
+    assert "time_limit=500" in page.inner_text(".settings >> nth=0")
+    assert {"learning", "weights"} <= {one.get_attribute("data-kind") for one in page.locator("figure").all()}
+    assert "episode 299," in page.inner_text(".clip header >> nth=1")
+    page.click("button:text-is('first')")
+    page.wait_for_selector(".clip header:has-text('episode 0,')")
+    page.wait_for_selector(".status:has-text('after step')")  # choosing an episode plays it
+    page.fill("#scrubber", "3")
+    page.keyboard.press("ArrowRight")
+    assert page.locator(".status").all_inner_texts() == ["step 4", "step 4"]
+
+
+def test_a_phone_in_dark_mode(made, visit):
+    rlsim.report(made("throw"), out="page.html")
+    page = visit("page.html", viewport={"width": 340, "height": 700}, color_scheme="dark")
+
+    def brightness(selector, name):
+        colour = page.locator(selector).first.evaluate("(node, name) => getComputedStyle(node)[name]", name)
+        return sum(map(int, re.findall(r"\d+", colour)[:3])) / 3
+
+    assert page.evaluate("document.documentElement.scrollWidth") == 340
+    assert brightness("body", "backgroundColor") < 40 and brightness("figure svg path", "fill") < 40
+    assert brightness("figure text", "fill") > 200 and brightness(".clip text", "fill") > 200
+
+
+def test_text_stays_text(visit):
+    recording = rlsim.run("wordy", "random", plugins=PLUGINS, steps=99, interpret=True, out="a&b.h5")
+    framed = rlsim.report(recording, label="</svg><b>$x^$", out="page.html")._repr_html_()
+    page = visit("page.html")
+    assert not page.locator("b").count() and "note=</script><b>bold</b>" in page.inner_text(".settings")
+    assert "</svg><b>$x^$" in page.text_content("figure >> nth=0")
+    Path("notebook.html").write_text(f"<meta charset=utf-8>{recording._repr_html_()}{framed}", encoding="utf-8")
+    page = visit("notebook.html", ready="iframe")
+    assert not page.locator("b").count() and recording.summary().lines[0] in page.inner_text("div")
+    assert page.locator("img").evaluate("image => image.naturalWidth") > 500
+    assert page.frame_locator("iframe").locator(".status").inner_text() == "step 0"
+
+
+def forked_twice():
+    parent = rlsim.run("bandit", "eg", means=[0.1, 1 / 3, 0.2], steps=300, runs=2, out="parent.h5")
+    child = rlsim.fork(parent, at=200, epsilon=0.5, steps=400, out="child.h5")
+    return rlsim.fork(child, at=0, action=2, drift=0.1, out="it's.h5")
+
+
+def inherited():
+    source = rlsim.run("bandit", "eg", epsilon=0.7, steps=100, out="source.h5")
+    return rlsim.run("bandit", "eg", epsilon=0.1, start_from=source, at=50, steps=200, keep="summary", out="it's.h5")
+
+
+def forked_episodes():
+    parent = rlsim.run("walk", "random", plugins=PLUGINS, interpret=True, limit=4, episodes=5, out="parent.h5")
+    return rlsim.fork(parent, at=6, action=[-0.25], out="it's.h5")
+
+
+def from_gymnasium():
+    needs(module="gymnasium")
+    return rlsim.run("gym:FrozenLake-v1", "eg", is_slippery=False, episodes=3, interpret=True, out="it's.h5")
+
+
+@pytest.mark.parametrize("make", [forked_twice, inherited, forked_episodes, from_gymnasium])
+def test_the_commands_reproduce_the_recording(make):
+    recording = make()
+    page = rlsim.report(recording).content.decode()
+    for line in html.unescape(re.search('<pre class="commands">(.*?)</pre>', page, re.DOTALL)[1]).splitlines():
+        done = CliRunner().invoke(commands, shlex.split(line)[1:])
+        assert done.exit_code == 0, (line, done.output)
+    assert_same(recording, "it's-again.h5")
+
+
+def test_another_programs_loop():
+    needs(module="gymnasium")
+    import gymnasium
+
+    with rlsim.gymnasium.Record(gymnasium.make("Blackjack-v1"), "theirs.h5") as env:
+        for seed in range(5):
+            env.reset(seed=seed)
+            env.step(0)
+    page = rlsim.report("theirs.h5")
+    assert kinds(page) == ["learning", "visits", "trajectory"] and b"no command reproduces it" in page.content
+    assert b"data-clips" in page.content and b"Left out" not in page.content
+
+
+def test_a_live_recording():
+    pages = []
+    rlsim.run(
+        "bandit", "eg", steps=500, out="live.h5", on_commit=lambda _: pages or pages.append(rlsim.report("live.h5"))
+    )
+    assert b"still being written" in pages[0].content
+
+
+def test_what_would_take_long_to_simulate_is_left_out(made, monkeypatch):
+    assert kinds(rlsim.report(made("summary"))) == ["learning", "regret", "optimal", "visits", "values", "rewards"]
+    monkeypatch.setattr(report, "_MOST_SIMULATED", 0)
+    page = rlsim.report(made("summary"))
+    assert "rewards" not in kinds(page) and b"The later episodes of" in page.content
