@@ -2,6 +2,7 @@
 
 import logging
 import logging.handlers
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +46,7 @@ def within_spaces(trial: Trial) -> None:
             for step, element in np.argwhere((seen < low) | (seen > high))[:1]:
                 raise Failed(
                     f"At step {step}, the observation's {names[element] or element} is {seen[step, element]!s}, "
-                    f"outside {low[element]:g} to {high[element]:g}. Widen the Dimension in describe(), or clip the value."
+                    f"outside {low[element]:g} to {high[element]:g}. Widen the Dimension in describe(), or clip it."
                 )
         if problem.binary_rewards and not np.isin(steps.reward, (0, 1)).all():
             raise Failed("A reward is neither 0 nor 1. Remove binary_rewards from the Problem.")

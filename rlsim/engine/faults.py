@@ -1,6 +1,7 @@
 """Explains why a tile stopped: which plugin did what, in which run and at which step."""
 
 import traceback
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from rlsim.contract import rng
 from rlsim.contract.errors import RunError
 from rlsim.contract.rows import Inexact, Misshapen
+from rlsim.contract.spaces import Discrete
 from rlsim.engine.banks import HELD, leaves
 from rlsim.engine.outfit import BANKS
 from rlsim.engine.tile import Tile, Violation
@@ -15,8 +17,10 @@ from rlsim.experiment.blame import describe
 from rlsim.experiment.cast import Cast
 
 _ROLES = {rng.ENVIRONMENT: "environment", rng.RESET: "environment", rng.POLICY: "policy", rng.AGENT: "agent"}
+_ENGINE = Path(__file__).parent
 _RETURNS = {
-    "environment": "step() must return Outcome(state, reward, terminated), with a state like that of reset()",
+    "environment": "step() must return Outcome(state, reward, terminated), with a state like that of reset(), "
+    "or 0 in both if there is none",
     "observation": "observe(), or else the state, must be an int for a Discrete space and otherwise one number for "
     "each element",
     "info": "Outcome.info must be a tuple with one number for each name in Problem.info",
@@ -48,10 +52,8 @@ def _misfit(error: Inexact | Misshapen, widens: bool) -> str:
     return f"its {name} does not have the shape that {source}. {_RETURNS.get(owner, '')}".rstrip(". ")
 
 
-def _raised_in_loop(error: BaseException) -> bool:
-    """Whether it was the loop that raised, on taking apart what a plugin returned."""
-    file = traceback.extract_tb(error.__traceback__)[-1].filename
-    return file == Tile.advance.__code__.co_filename and isinstance(error, AttributeError | TypeError | ValueError)
+def _raised_in(error: BaseException) -> Path:
+    return Path(traceback.extract_tb(error.__traceback__)[-1].filename)
 
 
 def fault(error: BaseException, tile: Tile, cast: Cast, first_run: int) -> Fault:
@@ -62,15 +64,17 @@ def fault(error: BaseException, tile: Tile, cast: Cast, first_run: int) -> Fault
         who += f", teaching the policy {cast.found['policy'].name},"
     if isinstance(error, Violation):
         what = f"{error.args[0]}: {np.array2string(np.asarray(getattr(tile, error.args[1])[lane]), threshold=12)}"
+        if error.args[1] == "next_observation" and cast.problem.observations == Discrete(1):
+            what += ". Give `observations` in describe(), or define observe() to return 0"
         if stream == rng.POLICY and step == tile.forced_step:
             who, what = "The fork", what.replace("its action", "the forced action")
     elif isinstance(error, Inexact | Misshapen):
         widen = _wider(tile, error.args[0]) if isinstance(error, Inexact) else {}
         what = _misfit(error, bool(widen))
-    elif _raised_in_loop(error):
+    elif _raised_in(error) == _ENGINE / "tile.py":  # on taking apart what a plugin returned
         what = f"it returned the wrong thing ({error}). {_RETURNS['action' if role == 'policy' else role]}"
     else:
         what = describe(error)
-        if isinstance(error, LookupError | ArithmeticError) and ", line " not in what:
+        if _raised_in(error) == _ENGINE / "compiler/program.py":  # compiled code leaves no frames
             what += ". Run with --interpret to see the line"
     return Fault(f"{who} failed in run {first_run + lane} at step {step}: {what}.", step - (stream == rng.RESET), widen)

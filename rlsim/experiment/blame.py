@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import sys
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import attrs
 
 from rlsim.contract.errors import InputError
+from rlsim.contract.rows import Inexact, Misshapen
 from rlsim.experiment.mistakes import FROZEN
 
 _OURS, _STANDARD = Path(__file__).parents[1], Path(traceback.__file__).parent
@@ -31,6 +33,9 @@ def describe(error: BaseException) -> str:
     where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
     if isinstance(error, SyntaxError) and error.filename:
         return f"{type(error).__name__}: {error.msg} ({Path(error.filename).name}, line {error.lineno})"
+    if isinstance(error, Inexact | Misshapen):
+        how = "is an int in one run and a float in another" if isinstance(error, Inexact) else "changes its shape"
+        return f"what start() or save() gives for {error.args[0]} {how}. Give it the same type and shape every time"
     if isinstance(error, SystemExit):
         return f"it exits with {error.code!r}{where}"
     if isinstance(error, attrs.exceptions.FrozenError):
@@ -39,6 +44,13 @@ def describe(error: BaseException) -> str:
         missing = [frame.name for frame in itertools.takewhile(_in_contract, reversed(frames))] or [frames[-1].name]
         return f"it does not define {' or '.join(f'{name}()' for name in reversed(missing))}"
     return " ".join(f"{type(error).__name__}: {error}".split()).rstrip(": .") + where
+
+
+@contextlib.contextmanager
+def importing(role: str, name: str) -> Iterator[None]:
+    """`blaming` for an import, whose prints must not get among a command's results."""
+    with blaming(role, name), contextlib.redirect_stdout(sys.stderr):
+        yield
 
 
 @contextlib.contextmanager

@@ -44,6 +44,9 @@ def instantiate(found: Found, settings: Mapping[str, Any], **attached: Any) -> A
         values = {name: getattr(found.base, name) for name in declared}
         recorded = values_of(found.base)
         given = {name: value for name, value in given.items() if name not in recorded or value != recorded[name]}
+    for name in declared.keys() - values.keys() - given.keys():
+        if attrs.fields_dict(found.cls)[name].default is attrs.NOTHING:
+            raise InputError(f"The {found.role} {found.name} has no default for {name}. Give it as {name}=VALUE.")
     # Defaults are converted too: 3 in place of 3.0 would be compiled apart.
     values = {name: declared[name].accept(value, found.name) for name, value in (values | given).items()}
     aliases = {field.name: field.alias for field in attrs.fields(found.cls)}

@@ -20,7 +20,7 @@ from rlsim.contract.environment import Environment
 from rlsim.contract.errors import InputError, unknown
 from rlsim.contract.plugin import Plugin
 from rlsim.contract.policy import Policy
-from rlsim.experiment.blame import blaming
+from rlsim.experiment.blame import importing
 from rlsim.experiment.files import import_file
 from rlsim.experiment.mistakes import mistake_in
 from rlsim.experiment.settings import special
@@ -79,7 +79,7 @@ def _hooked(role: str, module: Any) -> Any:
 
 
 def load(role: str, entry: importlib.metadata.EntryPoint) -> Found:
-    with blaming(role, entry.name):
+    with importing(role, entry.name):
         cls = _hooked(role, entry.load())
     if not (isinstance(cls, type) and issubclass(cls, BASES[role])):
         wanted = f"a @hookimpl function rlsim_{role} that returns a subclass of {BASES[role].__name__}"

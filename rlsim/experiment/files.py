@@ -9,7 +9,7 @@ from importlib.util import cache_from_source
 from pathlib import Path
 from types import ModuleType
 
-from rlsim.experiment.blame import blaming
+from rlsim.experiment.blame import importing
 
 # Each file's module, with the text of the file and of each helper that it imported.
 _imported: dict[Path, tuple[ModuleType, dict[Path, bytes]]] = {}
@@ -56,7 +56,7 @@ def import_file(path: Path) -> ModuleType:
     module.__file__, sys.modules[module.__name__] = str(path), module
     known = {file for _, texts in _imported.values() for file in texts if _is_current(texts)}
     others = {name for name, file in _beside(path.parent).items() if file not in known}  # the user's own imports
-    with blaming("plugin file", path.name):
+    with importing("plugin file", path.name):
         exec(compile(text, path, "exec", dont_inherit=True), vars(module))
     helpers = [file for name, file in _beside(path.parent).items() if name not in others]
     _imported[path] = module, {path: text} | {file: file.read_bytes() for file in helpers}

@@ -12,7 +12,7 @@ import numpy as np
 
 from rlsim.contract.errors import InputError, unknown
 from rlsim.contract.settings import Declared, declared
-from rlsim.experiment.values import as_typed, convert, in_words
+from rlsim.experiment.values import as_typed, convert, in_words, refined
 
 _PREFIXES = {"env": "environment", "environment": "environment", "policy": "policy", "agent": "agent"}
 
@@ -64,7 +64,7 @@ def _numbers(value: Any) -> Iterator[float]:
 def settings_of(cls: type) -> dict[str, Setting]:
     try:
         hints = typing.get_type_hints(cls)
-    except NameError:  # postponed annotations that name something local
+    except (NameError, TypeError, AttributeError):  # postponed annotations that cannot be evaluated here
         hints = {}
     found = {}
     for field in attrs.fields(cls):
@@ -73,7 +73,7 @@ def settings_of(cls: type) -> dict[str, Setting]:
             default = attrs.NOTHING if default.takes_self else default.factory()
         if field.init and declared(field).kind != "attached":
             kind = hints.get(field.name, type(default) if isinstance(default, int | float | str) else Any)
-            found[field.name] = Setting(field.name, kind, default, declared(field))
+            found[field.name] = Setting(field.name, refined(kind, default), default, declared(field))
     inherited = {field.name for field in attrs.fields(cls) if field.inherited}
     return dict(sorted(found.items(), key=lambda item: item[0] in inherited))
 
@@ -86,10 +86,12 @@ def special(cls: type, kind: str) -> str | None:
 def plain(value: Any) -> Any:
     """The value as JSON holds it. Raises `TypeError` for an object that JSON cannot hold."""
 
-    def listed(array: Any) -> Any:
-        if not isinstance(array, np.ndarray | np.generic):
+    def listed(values: Any) -> Any:
+        if isinstance(values, set | frozenset):
+            return sorted(values)
+        if not isinstance(values, np.ndarray | np.generic):
             raise TypeError
-        return array.tolist()
+        return values.tolist()
 
     return json.loads(json.dumps(value, default=listed), parse_constant=lambda word: str(float(word)))
 

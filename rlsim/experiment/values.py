@@ -12,7 +12,8 @@ from typing import Any, Literal
 from rlsim.contract.errors import InputError
 
 _SUFFIXES = {"k": 10**3, "K": 10**3, "M": 10**6, "G": 10**9}
-_LISTS = (list, tuple, Sequence)
+_SETS = (set, frozenset)
+_LISTS = (list, tuple, Sequence, *_SETS)
 
 
 def parse_value(text: str) -> Any:
@@ -57,9 +58,28 @@ def _options(kind: Any) -> tuple[Any, ...]:
     return typing.get_args(kind) if typing.get_origin(kind) in (typing.Union, types.UnionType) else (kind,)
 
 
+def _hashable(value: Any) -> Any:
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value
+
+
+def refined(kind: Any, example: Any) -> Any:
+    """A loose kind, such as `list`, with the collections and keys of an example.
+
+    TOML and JSON have no tuples, sets or whole keys, so a value that has been through them needs those back.
+    """
+    own = type(example)
+    if kind not in (Any, own, *(_SETS if own in _SETS else ())) or own not in (dict, *_LISTS) or not example:
+        return kind
+    members = {refined(Any, one) for one in (example.values() if own is dict else example)}
+    member = members.pop() if len(members) == 1 else Any
+    if own is dict:
+        return types.GenericAlias(dict, (int if all(type(key) is int for key in example) else Any, member))
+    return types.GenericAlias(own, (member, ...) if own is tuple else member)
+
+
 def _convert(value: Any, kind: Any) -> Any:
     origin, inner = typing.get_origin(kind) or kind, typing.get_args(kind)
-    listed = isinstance(value, list | tuple)
+    listed = isinstance(value, list | tuple | set | frozenset)
     if kind is int:
         return _whole(value)
     if kind is float and not isinstance(value, bool):
@@ -74,7 +94,9 @@ def _convert(value: Any, kind: Any) -> Any:
         return tuple(convert(member, one) for member, one in zip(value, inner, strict=True))
     if origin in _LISTS and (origin is not tuple or ... in inner or not inner):
         members = [convert(member, inner[0] if inner else Any) for member in (value if listed else [value])]
-        return members if origin is list else tuple(members)
+        return (tuple if origin is Sequence else origin)(map(_hashable, members) if origin in _SETS else members)
+    if origin is dict and inner and isinstance(value, dict):
+        return {convert(key, inner[0]): convert(member, inner[1]) for key, member in value.items()}
     if origin in (bool, dict) and isinstance(value, origin):
         return value
     if origin in (float, str, bool, dict, tuple, Literal, type(None)):
@@ -101,7 +123,7 @@ def in_words(kind: Any) -> str:
         if origin is Literal:
             words += map(str, inner)
         elif origin in _LISTS:
-            words.append(f"a list (each {in_words(inner[0])})" if inner else "a list")
+            words.append(f"a list (each {in_words(inner[0])})" if inner and inner[0] is not Any else "a list")
         else:
             names = {int: "a whole number", float: "a number", bool: "true or false", str: "text", type(None): "none"}
             words.append(names.get(origin, "a table" if origin is dict else "any value"))
@@ -110,7 +132,7 @@ def in_words(kind: Any) -> str:
 
 def as_typed(value: Any) -> str:
     """The text that `parse_value` and `convert` turn back into this value."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | set | frozenset):
         return f"[{','.join(_quoted(member) for member in value)}]"
     if isinstance(value, dict):
         return f"{{{','.join(f'{_quoted(str(key))}={_quoted(member)}' for key, member in value.items())}}}"

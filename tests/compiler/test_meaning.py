@@ -312,3 +312,29 @@ def test_a_changed_constant_is_compiled_again(monkeypatch):
     for scope, name, value in (vars(helpers), "SCALE", 4), (globals(), "WALLS", {(0, 1), (3, 1)}), (MOVES, 2, (5, 5)):
         monkeypatch.setitem(scope, name, value)
         assert not failures_of(method)
+
+
+def test_a_function_that_a_notebook_redefines_is_compiled_again():
+    for body in "n + 1", "n + 2", "n - 2":
+        exec(compile(f"def method(self, n): return {body}", "<cell>", "exec"), notebook := {"__name__": "__main__"})
+        assert not failures_of(notebook["method"])
+
+
+@pytest.mark.parametrize("harm", ["cut", "flipped", "unwritable"])
+def test_a_harmed_cache_only_costs_a_compilation(harm, monkeypatch):
+    def method(self, n):
+        return n + 1
+
+    def as_a_new_process():
+        monkeypatch.setattr("rlsim.engine.compiler.program._loaded", {})
+        assert not failures_of(method)
+
+    monkeypatch.setenv("RLSIM_CACHE_DIR", "cache")
+    as_a_new_process()
+    (file,) = Path("cache").iterdir()
+    data = file.read_bytes()
+    if harm == "unwritable":
+        monkeypatch.setenv("RLSIM_CACHE_DIR", str(file / "cache"))
+    else:
+        file.write_bytes(data[:-100] + bytes(byte ^ 1 for byte in data[-100:]) * (harm == "flipped"))
+    as_a_new_process()

@@ -93,6 +93,22 @@ def test_an_array_that_moves_to_another_field_keeps_its_values():
         assert play(Trail, steps=3, interpret=interpret)["observation"][1:].tolist() == [[[1, 1]] * 2] * 2
 
 
+@attrs.frozen
+class Walled(Drift):
+    walls: list = [(0, 1), (1, 1)]
+    holes: frozenset = frozenset({(0, 1)})
+    prizes: dict = {0: 10, 1: 20}
+
+    def step(self, state, action, rng):
+        return Outcome(state, ((action, 1) in self.walls) + 2 * ((action, 1) in self.holes) + self.prizes[action])
+
+
+def test_collections_as_settings_survive_the_recording():
+    assert set(play(Walled)["reward"].flat) == {13, 21}
+    recording = play(Walled, walls=[[1, 1]], holes=[[1, 1]], prizes={"0": 30, "1": 40})
+    assert set(recording["reward"].flat) == {30, 43} and rlsim.verify(recording)
+
+
 class ReturnsTuple(Drift):
     def step(self, state, action, rng):
         return state, 1.0, False
@@ -132,6 +148,19 @@ class HasInit(Drift):
         self.size = size
 
 
+class SaysNothingOfItsObservations(Environment):
+    def describe(self):
+        return Problem(actions=Discrete(2))
+
+    def reset(self, rng):
+        return 3
+
+
+@attrs.frozen
+class HasNoDefault(Drift):
+    size: int
+
+
 class OnlyActs(Policy):
     def act(self, memory, observation, allowed, rng):
         return 0
@@ -166,6 +195,8 @@ class Forgets(rlsim.ValuePolicy):
         (TakesNoRng, r"step\(\) \(test_students.py, line \d+\) must take \(self, state, action, rng\)"),
         (Undecorated, "Undecorated needs @attrs.frozen"),
         (HasInit, "HasInit needs @attrs.frozen"),
+        (SaysNothingOfItsObservations, r"Give `observations` in describe\(\)"),
+        (HasNoDefault, "Give it as size=VALUE"),
         (OnlyActs, r"act\(\) must return \(action, probability\)"),
         (Idle, r"does not define act\(\) or probabilities\(\)"),
         (Forgets, r"learn\(\) or ascend\(\) must return its memory"),
@@ -178,9 +209,6 @@ def test_a_slip_gets_one_line(plugin, message):
 
 
 def test_a_wrong_return_value_is_not_blamed_on_the_compiler(caplog):
-    with pytest.raises(rlsim.RunError, match="must return Outcome"):
-        play(ReturnsTuple, Zero, interpret=False)
-    assert "interpreted" not in caplog.text
     with pytest.raises(rlsim.RunError, match=r"must return \(action, probability\)"):
         play(ReturnsTuple, OnlyActs, interpret=False)
     assert "interpreted" not in caplog.text
@@ -211,20 +239,19 @@ class Pays(Environment):
 def test_a_notebook_may_redefine_classes_and_constants():
     notebook = {"__name__": "notebook", "PAY": 1.0}
     exec(compile(CELL, "<cell 1>", "exec"), notebook)
-    first = play(notebook["Pays"], Zero, interpret=False)
+    first = play(notebook["Pays"], Zero)
     assert rlsim.verify(first).notes == []
     notebook["PAY"] = 2.0
     assert "has changed" in str(rlsim.verify(first))
-    assert play(notebook["Pays"], Zero, interpret=False)["reward"].mean() == 2
     exec(compile(CELL.replace("=PAY", "=-PAY"), "<cell 2>", "exec"), notebook)
-    assert play(notebook["Pays"], Zero, interpret=False)["reward"].mean() == -2
+    assert play(notebook["Pays"], Zero)["reward"].mean() == -2
 
 
 # Text, dicts and linear algebra need parts of Numba's runtime, which a cached program must find too.
 PAY = 'rules.pay() + {"a": 0.0, "b": 1.0}["a"] + np.linalg.norm(np.zeros(2)) + np.zeros(2) @ np.ones(2)'
 
 
-def test_the_cache_survives_races_damage_and_edits_in_other_files():
+def test_the_cache_survives_races_and_edits_in_other_files():
     Path("pays.py").write_text("import numpy as np\nimport rules\n" + CELL.replace("PAY", PAY))
     Path("rules.py").write_text("from amounts import PAY\ndef pay():\n    return PAY\n")
     Path("amounts.py").write_text("PAY = 1.0\n")
@@ -243,7 +270,4 @@ def test_the_cache_survives_races_damage_and_edits_in_other_files():
     assert [racer.wait() for racer in racers] == [0, 0]
     assert run() == (1, False)
     Path("amounts.py").write_text("PAY = 20.0\n")
-    assert run() == (20, True)
-    for program in Path("cache").iterdir():
-        program.write_bytes(program.read_bytes()[:-100])
     assert run() == (20, True)

@@ -54,7 +54,7 @@ def test_a_broken_plugin_affects_only_commands_that_name_it():
         "exits": ("import sys\nsys.exit(3)", "it exits with 3 (exits.py, line 2)"),
         "lacks": ("import no_such_library", "No module named 'no_such_library' (lacks.py, line 1)"),
         "typo": ("def f(:", "(typo.py, line 1)"),
-        "hookless": ("", "needs a @hookimpl function rlsim_environment"),
+        "hookless": ("print('hello')", "needs a @hookimpl function rlsim_environment"),
     }
     for name, (source, _) in broken.items():
         env = install(name, name, source)
