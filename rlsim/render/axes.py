@@ -1,6 +1,7 @@
 """Axes that several kinds of plot share: time along the bottom, or actions."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -39,7 +40,7 @@ def as_logarithmic(axes: Axes, which: str = "x") -> None:
 def name_ticks(axes: Axes, names: Sequence[str]) -> None:
     """A name at each of 0, 1, 2 …, slanted if they would touch."""
     crowded = len(names) * (max(len(line) for name in names for line in name.split("\n")) + 1) > 50
-    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     axes.set_xticks(range(len(names)), [name if len(name) <= 30 else f"{name[:29]}…" for name in names], **slant)
 
 
@@ -88,7 +89,7 @@ def over_time(request: Request, chart: Chart, series: Sequence[Series], name: st
         chart.record(label=label, **place, mean=one.mean, low=one.low, high=one.high, runs=one.runs)
         curves.append(one)
     axes.set(xlabel=f"{per}s", ylabel=with_unit(name, series[0].unit))
-    axes.set_title(_caption(curves, per, cumulative), fontsize=9)
+    axes.set_title(_caption(curves, per, cumulative), fontsize=9, wrap=True)
     axes.margins(x=0.01)
     as_counts(axes.xaxis)
     chart.key(lines, request.labels)

@@ -72,8 +72,8 @@ class Request:
 class Chart(Figure):
     """A matplotlib figure. `data` holds the numbers that are plotted, a dict for each point."""
 
-    def __init__(self) -> None:
-        super().__init__(figsize=(6.4, 4.0), layout="constrained")
+    def __init__(self, width: float = 6.4) -> None:
+        super().__init__(figsize=(width, 4.0), layout="constrained")
         self.data: list[dict[str, Any]] = []
 
     def record(self, **columns: Any) -> None:
@@ -92,14 +92,15 @@ class Chart(Figure):
 
     def key(self, handles: Sequence[Any], labels: Sequence[str]) -> None:
         """A legend below the axes, where it hides nothing."""
-        columns = max(1, min(len(labels), 58 // (max(map(len, labels)) + 7)))
+        columns = max(1, min(len(labels), int(10.5 * self.get_figwidth()) // (max(map(len, labels)) + 7)))
         self.set_figheight(self.get_figheight() + 0.2 * (math.ceil(len(labels) / columns) - 1))
         legend = self.legend(handles, ["key"] * len(labels), loc="outside lower center", ncols=columns)
         for text, label in zip(legend.get_texts(), labels, strict=True):
             text.set_text(label)  # afterwards, because matplotlib drops a label that starts with an underscore
 
-    def write(self, file: Any, kind: str, **style: Any) -> None:
-        with matplotlib.rc_context(STYLE | style):
+    def write(self, file: Any, kind: str, live_text: bool = False) -> None:
+        with matplotlib.rc_context(STYLE):
+            matplotlib.rcParams["svg.fonttype"] = "none" if live_text else "path"
             self.savefig(file, format=kind, dpi=150)
 
     def write_data(self, path: Path) -> None:

@@ -87,8 +87,8 @@ def _requests(everyone: Request) -> Iterator[tuple[str, Request]]:
 
 def _svg(chart: Chart) -> str:
     """Inline, so that the page's style sheet can give it dark colours. matplotlib escapes the text."""
-    chart.set_size_inches(5.4, chart.get_figheight() * 0.88)
-    chart.write(file := io.StringIO(), "svg", **{"svg.fonttype": "none"})
+    chart.set_figheight(chart.get_figheight() * 0.88)
+    chart.write(file := io.StringIO(), "svg", live_text=True)
     return "<svg" + file.getvalue().partition("<svg")[2]
 
 
@@ -98,7 +98,7 @@ def _plots(everyone: Request, left_out: list[str]) -> Iterator[dict[str, str]]:
         if objection(kind, request.histories):
             continue
         try:
-            svg = _svg(make_chart(kind, request))
+            svg = _svg(make_chart(kind, request, (5.4, None)))
         except (InputError, RunError) as error:
             left_out += [f"The plot {kind}: {error}"] * (kind != "sweep")  # most sets of files are no sweep
             continue

@@ -109,6 +109,16 @@ def test_values_stand_beside_the_closed_form(made):
     assert (axes.get_xlabel(), axes.get_ylabel()) == ("angle (°)", "reward (m)")
 
 
+def test_rewards_of_0_or_1_get_wilsons_interval_and_shares():
+    recording = rlsim.run("bandit", "eg", rewards="bernoulli", means=[0.0, 0.6], steps=200, seed=0)
+    found, steps = plotted("values", recording), recording.transitions()
+    for arm in 0, 1:
+        paid = steps.reward[steps.action == arm]
+        expected = stats.binomtest(int(paid.sum()), len(paid)).proportion_ci(method="wilson")
+        assert (found["low"][arm], found["high"][arm]) == pytest.approx(tuple(expected), abs=1e-6)
+    assert plotted("rewards", recording)["share"] == pytest.approx([1, 1 - paid.mean(), paid.mean()])
+
+
 def test_violins_are_of_the_machines_or_of_the_actions(made):
     found = plotted("rewards", made("slots"))
     uniform = found["name"] == "1: uniform"

@@ -116,3 +116,14 @@ def test_what_would_take_long_to_simulate_is_left_out(made, monkeypatch):
     monkeypatch.setattr(report, "_MOST_SIMULATED", 0)
     page = rlsim.report(made("summary"))
     assert "rewards" not in kinds(page) and b"The later episodes of" in page.content
+
+
+def test_a_recording_with_no_steps():
+    needs(module="gymnasium")
+    import gymnasium
+
+    rlsim.gymnasium.Record(gymnasium.make("CartPole-v1"), "empty.h5").close()
+    assert b"No steps have been recorded" in rlsim.report("empty.h5").content
+    assert "No steps have been recorded" in rlsim.open("empty.h5")._repr_html_()
+    with pytest.raises(rlsim.InputError, match="no steps yet"):
+        rlsim.plot("learning", "empty.h5")

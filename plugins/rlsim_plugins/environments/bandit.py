@@ -20,6 +20,7 @@ from rlsim import (
     setting,
 )
 from rlsim.math import clip
+from rlsim.scene import Circle, Line, Moment, Scene, Shape, Text, rectangle
 
 
 class Arms(NamedTuple):
@@ -102,6 +103,31 @@ class Bandit(Environment):
 
     def observe(self, state: Arms) -> int:
         return 0
+
+    def draw(self, moment: Moment) -> Scene | None:
+        """Each arm's true mean as a dash, among the latest pay-outs."""
+        if self.count > 200:
+            return None
+        means = np.array([self.expected_reward(moment.state, arm) for arm in range(self.count)])
+        low, high = (-0.1, 1.1) if self.bernoulli else (np.floor(means.min()) - 2.5, np.ceil(means.max()) + 2.5)
+        pitch, arm, reward = 100 / self.count, int(moment.actions[-1]), moment.rewards[-1]
+
+        def at(arm: float, reward: float) -> tuple[float, float]:
+            return (arm + 0.5) * pitch, 50 * clip((reward - low) / (high - low), 0.0, 1.0)
+
+        paid = zip(moment.actions[-60:].tolist(), moment.rewards[-60:].tolist(), strict=True)
+        ticks = (0, 1) if self.bernoulli else np.arange(np.ceil(low), high, np.ceil((high - low) / 6))
+        shapes: list[Shape] = [
+            rectangle((arm * pitch, (arm + 1) * pitch), (0, 50), colour="faint", opacity=0.6),
+            *(Text((-2, at(0, tick)[1]), f"{tick + 0:g}", 12, "end", colour="grey") for tick in ticks),
+            *(Text((at(one, 0)[0], -3), str(one), 12) for one in range(0, self.count, (self.count + 19) // 20)),
+            *(Circle(at(*one), 0.7, colour="blue", opacity=0.4) for one in paid),
+            *(Line([at(one - 0.3, mean), at(one + 0.3, mean)]) for one, mean in enumerate(means.tolist())),
+            Circle(at(arm, reward), 1.4, colour="orange"),
+            Text((0, 55), f"arm {arm} pays {reward:.3g}", 18, "start"),
+            Text((100, 55), "dashes are true means", 12, "end", colour="grey"),
+        ]
+        return Scene(shapes, (-11, 103), (-7, 60), seconds=0.25)
 
 
 @hookimpl

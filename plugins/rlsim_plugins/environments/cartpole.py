@@ -4,7 +4,7 @@ import attrs
 
 from rlsim import AUTO, Auto, Box, Dimension, Discrete, Environment, Outcome, Problem, Rng, hookimpl, setting
 from rlsim.math import radians, sincos
-from rlsim.scene import Circle, Line, Moment, Scene, rectangle
+from rlsim.scene import Circle, Line, Moment, Scene, Shape, rectangle
 
 
 class Pole(NamedTuple):
@@ -80,7 +80,7 @@ class CartPole(Environment):
         (sin, cos), end, pole = sincos(angle), self.max_position, 2 * self.half_length
         unit = (end + pole) / 17  # of the cart, which has no size in the physics
         view, hinge = end + 2.5 * unit, (x, 1.5 * unit)
-        shapes = [
+        shapes: list[Shape] = [
             Line([(-view, 0), (view, 0)], colour="grey"),
             *(Line([(edge, -0.5 * unit), (edge, 0)], colour="grey") for edge in (-end, end)),
             rectangle((x - 1.5 * unit, x + 1.5 * unit), (0.4 * unit, 1.7 * unit), colour="blue"),

@@ -2,9 +2,11 @@ import math
 from typing import NamedTuple
 
 import attrs
+import numpy as np
 
 from rlsim import Array, Box, Dimension, Environment, InputError, Outcome, Problem, Rng, hookimpl, setting
 from rlsim.math import clip, hypot, radians, sincos, single, wrap
+from rlsim.scene import Circle, Line, Moment, Polygon, Scene, Shape, Text, rectangle
 
 
 class Flight(NamedTuple):
@@ -105,6 +107,27 @@ class Rocket(Environment):
 
     def observe(self, state: Flight) -> tuple[float, ...]:
         return state.x, state.y, state.target_x, state.target_y, state.velocity_x, state.velocity_y
+
+    def draw(self, moment: Moment) -> Scene:
+        """The ship with its trail, its target, a green dot for each target destroyed and a red ring for each bounce."""
+        ships, targets, velocities = np.split(moment.observations, 3, axis=1)
+        hits, bounces = targets[:-1][moment.info["hit"] > 0], ships[1:][moment.info["bounced"] > 0]
+        unit, speed = max(self.width, self.height) / 40, hypot(*velocities[-1].tolist())
+        ahead = velocities[-1] / speed if speed else np.array([1.0, 0.0])
+        hull = np.array([(1.3, 0), (-0.9, 0.8), (-0.4, 0), (-0.9, -0.8)]) @ [ahead, (-ahead[1], ahead[0])]
+        shapes: list[Shape] = [
+            rectangle((0, self.width), (0, self.height), colour="faint", opacity=0.4),
+            Line(ships[-200:], 1, colour="sky", opacity=0.6),
+            *(Circle(place, 0.35 * unit, colour="green") for place in hits[-100:]),
+            *(Circle(place, 0.45 * unit, 1.5, colour="red") for place in bounces[-100:]),
+            Circle(targets[-1], self.radius, colour="orange", opacity=0.35),
+            Circle(targets[-1], 0.35 * unit, colour="orange"),
+            Line(ships[-10:], 2.5, colour="sky"),
+            Polygon(ships[-1] + unit * hull, colour="blue"),
+            Text((0, self.height + 1.4 * unit), f"hits {len(hits)}", 15, "start", colour="green"),
+            Text((self.width, self.height + 1.4 * unit), f"bounces {len(bounces)}", 15, "end", colour="red"),
+        ]
+        return Scene(shapes, (-2 * unit, self.width + 2 * unit), (-unit, self.height + 3 * unit))
 
 
 @hookimpl

@@ -39,7 +39,8 @@ def objection(kind: str, histories: Sequence[History]) -> str | None:
     return None
 
 
-def make_chart(kind: str, request: Request, size: tuple[float, float] | None = None) -> Chart:
+def make_chart(kind: str, request: Request, size: tuple[float, float | None] | None = None) -> Chart:
+    """`size` is in inches. Without a height, the kind chooses one."""
     module = module_of(kind)
     if reason := objection(kind, request.histories):
         suited = [other for other in KINDS if not objection(other, request.histories)]
@@ -48,12 +49,13 @@ def make_chart(kind: str, request: Request, size: tuple[float, float] | None = N
         if getattr(request, option) is not None and option not in getattr(module, "OPTIONS", ()):
             takers = [other for other in KINDS if option in getattr(module_of(other), "OPTIONS", ())]
             raise InputError(f"The plot {kind} takes no --{option}. These do: {', '.join(takers)}.")
-    if request.log and getattr(module, "LOG", "x") is None:
+    logarithmic = getattr(module, "LOG", "x")
+    if request.log and logarithmic is None:
         raise InputError(f"The plot {kind} has no axis that --log suits.")
     with matplotlib.rc_context(STYLE):
-        module.draw(request, chart := Chart())
-        for axes in chart.axes if request.log and getattr(module, "LOG", "x") else ():
+        module.draw(request, chart := Chart(size[0]) if size else Chart())
+        for axes in chart.axes if request.log and logarithmic else ():
             as_logarithmic(axes)
-        if size:
-            chart.set_size_inches(size)
+        if size and size[1]:
+            chart.set_figheight(size[1])
     return chart

@@ -23,7 +23,7 @@ OPTIONS = ("name", "run")
 LOG = None
 
 _MOST = 12  # actions
-_FEWEST = 15  # rewards that make a density
+_FEWEST = 15  # distinct rewards that make a density
 
 
 def _paid(history: History, run: int) -> tuple[list[str], list[Array], Array]:
@@ -49,11 +49,11 @@ def draw(request: Request, chart: Chart) -> None:
             which = f", the {len(names)} most played" * (len(names) < problem.choices)
             axes.set(title=f"{label}, run {run}", xlabel=(getattr(problem.actions, "name", "") or "action") + which)
         for place, (name, sample, mean) in enumerate(zip(names, samples, means, strict=True)):
-            if len(sample) < _FEWEST:
-                key["single rewards"] = axes.plot(np.full(len(sample), place), sample, "_", color=BLUE, markersize=12)[
-                    0
-                ]
-                chart.record(label=label, name=name, mean=mean, reward=sample, density=np.nan)
+            rewards, counts = np.unique(sample, return_counts=True)
+            if len(rewards) < _FEWEST:
+                half = 0.42 * counts / len(sample)
+                key["share of one reward"] = axes.hlines(rewards, place - half, place + half, BLUE, linewidth=2.5)
+                chart.record(label=label, name=name, mean=mean, reward=rewards, share=counts / len(sample))
                 continue
             rewards, heights = density(sample)
             half = 0.42 * heights / heights.max()

@@ -9,7 +9,7 @@ import numpy as np
 
 from rlsim.analysis.intervals import half_width
 from rlsim.analysis.tally import tally
-from rlsim.contract.spaces import Discrete
+from rlsim.contract.spaces import Array, Discrete
 from rlsim.history.history import History
 from rlsim.render.axes import MOST_ACTIONS, place_actions
 from rlsim.render.chart import BLUE, ORANGE, Chart, Request
@@ -26,14 +26,31 @@ def unsuited(history: History) -> str | None:
     return None if 0 < history.problem.choices <= MOST_ACTIONS else f"it needs up to {MOST_ACTIONS:,} discrete actions"
 
 
+def _wilson(visits: Array, shares: Array) -> tuple[Array, Array]:
+    """The 95% interval of a share. Student's would have no width after a few equal rewards."""
+    weight = 1.959964**2 / np.maximum(visits, 1)
+    centre, half = shares + weight / 2, np.sqrt(weight * shares * (1 - shares) + weight**2 / 4)
+    return (centre - half) / (1 + weight), (centre + half) / (1 + weight)
+
+
 def draw(request: Request, chart: Chart) -> None:
     key = {}
     for axes, history, label in chart.panels(request):
         space, run = cast(Discrete, history.problem.actions), history.pick_runs(request.run or 0).start
         visits, means, squares = (rows[run] for rows in tally(history))
-        means, half, truth = np.where(visits > 0, means, np.nan), half_width(visits, squares), true_means(history, run)
+        means, truth = np.where(visits > 0, means, np.nan), true_means(history, run)
+        half = half_width(visits, squares)
+        low, high = _wilson(visits, means) if history.problem.binary_rewards else (means - half, means + half)
         places, size = place_actions(axes, space), 5 if space.count <= 30 else 2.5
-        bars = axes.errorbar(places, means, half, fmt="o", markersize=size, elinewidth=size / 3.5, color=BLUE)
+        bars = axes.errorbar(
+            places,
+            means,
+            np.abs([means - low, high - means]),
+            fmt="o",
+            markersize=size,
+            elinewidth=size / 3.5,
+            color=BLUE,
+        )
         key["average, with its 95% interval"] = bars[0]
         if truth is not None:
             mark = {"markersize": 14 if space.count <= 30 else 5, "markeredgewidth": 1.5}
@@ -41,7 +58,7 @@ def draw(request: Request, chart: Chart) -> None:
         # An interval from two or three visits can be so wide that it would flatten everything else.
         known = np.concatenate([means[visits > 0], [] if truth is None else truth])
         if (reach := np.ptp(known)) > 0:
-            axes.set_ylim(np.clip(axes.get_ylim(), known.min() - reach / 2, known.max() + reach / 2))
+            axes.set_ylim(*np.clip(axes.get_ylim(), known.min() - reach / 2, known.max() + reach / 2))
         axes.set(title=f"{label}, run {run}", ylabel=with_unit("reward", history.problem.reward_unit))
         chart.record(
             label=label,
@@ -49,8 +66,8 @@ def draw(request: Request, chart: Chart) -> None:
             name=[space.label(action) for action in range(space.count)],
             visits=visits,
             mean=means,
-            low=means - half,
-            high=means + half,
+            low=low,
+            high=high,
             true_mean=np.nan if truth is None else truth,
         )
     chart.key(list(key.values()), list(key))

@@ -50,7 +50,7 @@ def _bars(axes: Axes, places: Array, counts: Array, log: bool) -> None:
 def _heatmap(chart: Chart, axes: Axes, places: Sequence[Array], counts: Array, log: bool) -> None:
     """`counts` is indexed by x, then y. Cells that are no action hold NaN."""
     scale = {"norm": LogNorm(max(1, np.nanmin(counts) / 2), max(10, np.nanmax(counts)))} if log else {"vmin": 0}
-    mesh = axes.pcolormesh(*places, counts.T, rasterized=True, **scale)  # type: ignore[arg-type]
+    mesh = axes.pcolormesh(*places, counts.T, rasterized=True, **scale)
     axes.grid(False)
     bar = chart.colorbar(mesh, label="visits")
     as_counts(bar.ax.yaxis)

@@ -82,8 +82,8 @@ def draw(request: Request, chart: Chart) -> None:
             chart.record(label=label, name=name, value=values, density=heights)
         lines.append(line)
     for axes in panels:
-        axes.xaxis.set_major_locator(MaxNLocator(4))
-        axes.yaxis.set_major_locator(MaxNLocator(3))
+        axes.xaxis.set_major_locator(MaxNLocator(4 if columns < 3 else 3))
+        axes.set_yticks([])  # each has an area of 1, so only its shape tells anything
     chart.supylabel("density")
     if len(shown) < fields(first)[field]:
         chart.suptitle(f"{len(shown)} of {fields(first)[field]:,} {field}")
