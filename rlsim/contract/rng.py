@@ -52,9 +52,15 @@ class Rng:
     def uniform(self, low: float = 0.0, high: float = 1.0) -> float:
         return low + (high - low) * self.random()
 
-    def integers(self, count: int) -> int:
-        """Uniform on 0 … count - 1."""
-        return int(self.random() * count)
+    def integers(self, low: int, high: int | None = None) -> int:
+        """Uniform on 0 … low - 1, or on low … high - 1."""
+        if high is None:
+            return int(self.random() * low)
+        return low + int(self.random() * (high - low))
+
+    def choice(self, options: Any) -> Any:
+        """One member of a list, tuple or array, uniformly."""
+        return options[self.integers(len(options))]
 
     def exponential(self, mean: float = 1.0) -> float:
         return -mean * log(1.0 - self.random())

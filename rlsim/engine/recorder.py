@@ -169,6 +169,8 @@ class Recorder:
 
     def _commit_is_due(self) -> bool:
         within_band = self.simulation.height and self.simulation.step > self.simulation.top
+        if self.writer.short_of_room and not within_band:  # keep all that fits
+            return True
         return time.monotonic() - self._committed_at > (_COMMIT_ANYWHERE if within_band else _COMMIT_AT_BAND_END)
 
     def record(self, stop: threading.Event, until: int | None = None, snapshot: bool = True) -> bool:

@@ -22,15 +22,17 @@ def free_bytes(path: Path) -> int:
 class Room:
     def __init__(self, path: Path) -> None:
         self._path, self._file = path, path.open("r+b", buffering=0)
+        self.tight = False  # little is left
 
     def require(self, size: int) -> int:
         """Make sure that the file can grow to `size` bytes. Returns how much further it can."""
         held = os.fstat(self._file.fileno()).st_size
-        for goal in (size + min(size, _AHEAD), size) if size > held else ():
+        for goal in (size + min(8 * size, _AHEAD), size) if size > held else ():
             try:
                 self._grow(held, goal - held)
                 return goal - size
             except OSError as error:
+                self.tight = True
                 if goal == size:
                     raise NoRoom(f"There is no room for the recording to grow: {error.strerror}.") from None
         return held - size

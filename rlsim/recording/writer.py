@@ -54,6 +54,10 @@ class Writer:
         return int(self._file.id.get_filesize())
 
     @property
+    def short_of_room(self) -> bool:
+        return self._room.tight
+
+    @property
     def abandoned(self) -> int:
         return sum(stream.abandoned for stream in self.streams.values())
 
