@@ -42,6 +42,8 @@ def main():
         keep="summary",
         out=given.folder,
     )
+    if sweep.failed:
+        raise SystemExit(sweep.failed[0].error)
 
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     panels = dict(zip(POLICIES, figure.subplots(1, 2, sharey=True), strict=True))

@@ -70,8 +70,6 @@ class Comparison:
 def score(histories: Sequence[History], names: Sequence[str]) -> tuple[str, list[Scores]]:
     """What final performance is for these recordings, in words, and their scores."""
     for history in histories:
-        if not history.steps:
-            raise InputError(f"{history.path} has no steps yet, so it cannot be compared. Finish it or leave it out.")
         if history.problem.endless != histories[0].problem.endless:
             raise InputError(
                 f"Only one of {histories[0].path} and {history.path} has episodes, so no measure fits both. "
@@ -164,11 +162,16 @@ def _caveats(ranked: Sequence[Scores], pairs: Sequence[Pair]) -> Iterator[str]:
 
 
 def compare(histories: Sequence[History], names: Sequence[str]) -> Comparison:
-    measure, scores = score(histories, names)
+    named = dict(zip(names, histories, strict=True))
+    empty = [name for name in named if not named[name].steps]  # as a sweep's failed cells may be
+    if not (named := {name: history for name, history in named.items() if history.steps}):
+        raise InputError("None of these recordings has any steps yet, so there is nothing to compare.")
+    measure, scores = score(list(named.values()), list(named))
     ranked = sorted(scores, key=lambda one: -one.final.mean())
     # Which pairs are shown depends on the ranking, so the risk is shared among all that could have been (Bonferroni).
     risk = _RISK / max(math.comb(len(ranked), 2), 1)
     shown = [*((ranked[0], other) for other in ranked[1:]), *itertools.pairwise(ranked[1:])]
     pairs = [_pair(first, second, risk) for first, second in shown]
     entries = [_entry(rank, one) for rank, one in enumerate(ranked, 1)]
-    return Comparison(measure, entries, pairs, [*_verdicts(pairs, len(ranked)), *_caveats(ranked, pairs)])
+    left_out = [f"These have no steps, and are left out: {_some(empty)}."] * bool(empty)
+    return Comparison(measure, entries, pairs, [*_verdicts(pairs, len(ranked)), *_caveats(ranked, pairs), *left_out])

@@ -45,6 +45,7 @@ class Hindsight:
     replayed: bool  # False if the logger is only a stand-in
     restricted: int  # 1 or 0; without restrictions all steps share one row of `allowed`
     forced_step: int
+    height: int
 
     # A row for each lane.
     keys: Array
@@ -54,7 +55,7 @@ class Hindsight:
     notes: Any
     books: Any
 
-    # A block of steps: a row for each step of the first lane, then of the second.
+    # A stretch of steps: `height` rows for the first lane, then as many for the second.
     observation: Array
     allowed: Array
     action: Array
@@ -74,7 +75,7 @@ class Hindsight:
         for lane in range(len(self.keys)):
             for step in range(first, min(stop, self.lengths[lane])):
                 self.cursor[LANE], self.cursor[STEP] = lane, step
-                row = lane * (stop - first) + step - first
+                row = lane * self.height + step - first
                 self.ask_target(row)
                 self.ask_logger(row)
                 ratio, left = self.ratio(row), self.lengths[lane] - step

@@ -1,5 +1,6 @@
 """Goes through a log again with the policy that acted and a fixed target, and needs no environment for that."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,6 +12,7 @@ from rlsim.contract import spaces
 from rlsim.contract.agent import Agent, Step
 from rlsim.contract.errors import InputError, RunError
 from rlsim.contract.policy import Policy, can_be_greedy
+from rlsim.contract.problem import Problem
 from rlsim.contract.rng import Rng, run_keys
 from rlsim.contract.rows import load, store
 from rlsim.contract.spaces import Array
@@ -27,8 +29,9 @@ from rlsim.history.history import History
 from rlsim.history.launch import policy_memory, require_same_spaces
 from rlsim.history.rebuild import read_snapshot
 from rlsim.history.transitions import Transitions, link
-from rlsim.recording.format import join
+from rlsim.recording.format import join, step_bytes
 
+_ROOM_BYTES = 4 << 20
 _ASSUME = "If it could always take every action that the target takes, say so with --assume-support."
 
 
@@ -134,22 +137,29 @@ def _blocks(log: History, run: int | None) -> Iterator[Transitions]:
         yield link(runs.start, span, block, after, views(cursor.until(span.stop), "episodes/final_"))
 
 
-def _rows(block: Transitions, steps: range, log: History) -> dict[str, Array]:
-    """Some steps of a block as `Hindsight` holds them."""
-    problem = log.problem
-    seen, done = (spaces.zeros(space, 0).dtype for space in (problem.observations, problem.actions))
-    kinds: dict[str, Any] = {
-        "observation": seen,
-        "next_observation": seen,
-        "action": done,
-        "probability": "f8",
-        "reward": "f8",
+def _room(problem: Problem, rows: int) -> dict[str, Array]:
+    """The arrays in which `Hindsight` holds steps."""
+    seen, masks = problem.observations, (rows if problem.restricted else 1, problem.choices)
+    return {
+        **{name: spaces.zeros(seen, rows) for name in ("observation", "next_observation")},
+        **{name: np.ones(masks, np.uint8) for name in ("allowed", "next_allowed")},
+        "action": spaces.zeros(problem.actions, rows),
+        **{name: np.zeros(rows) for name in ("probability", "reward")},
+        **{name: np.zeros(rows, np.uint8) for name in ("terminated", "truncated")},
     }
-    rows = {name: np.ones((1, problem.choices), np.uint8) for name in ("allowed", "next_allowed")}
-    for name in [*kinds, "terminated", "truncated", *(rows if problem.restricted else ())]:
-        values = getattr(block, name)[steps.start - block.steps.start : steps.stop - block.steps.start]
-        rows[name] = np.array(values.swapaxes(0, 1), kinds.get(name, "u1"), order="C").reshape(-1, *values.shape[2:])
-    return rows
+
+
+def _stretches(log: History, run: int | None, room: Mapping[str, Array], height: int) -> Iterator[range]:
+    """Fill the room with one stretch of steps after another. A fork always starts a new one."""
+    for block in _blocks(log, run):
+        span, forks = block.steps, (fork.step for fork in log.header.forks)
+        cuts = sorted({*span[::height], *(step for step in forks if step in span), span.stop})
+        for start, stop in itertools.pairwise(cuts):
+            for name, rows in room.items():
+                if (values := getattr(block, name)) is not None:
+                    lanes = rows.reshape(-1, height, *rows.shape[1:])
+                    lanes[:, : stop - start] = values[start - span.start : stop - span.start].swapaxes(0, 1)
+            yield range(start, stop)
 
 
 def _require_comparable(loop: Hindsight, target: Target, logger: Policy, log: History) -> None:
@@ -165,7 +175,7 @@ def _require_comparable(loop: Hindsight, target: Target, logger: Policy, log: Hi
         )
 
 
-def _compiled(loop: Hindsight, target: Target, logger: Policy, log: History) -> Any:
+def _compiled(loop: Hindsight, target: Target, logger: Policy) -> Any:
     from rlsim.engine.compiler.program import Program
 
     def compiles(plugin: Any, bank: Any) -> bool:
@@ -173,13 +183,15 @@ def _compiled(loop: Hindsight, target: Target, logger: Policy, log: History) -> 
 
     acting = compiles(logger, loop.memories)
     able = compiles(target.policy, loop.target_memories), acting, acting and compiles(loop.agent, loop.notes)
-    return Program(loop, "advance", dict(zip(STAGES, able, strict=True)), f"the evaluation of {target.found.name}")
+    stages = dict(zip(STAGES, able, strict=True))
+    return Program(loop, "advance", stages, f"the evaluation of {target.found.name}").bind(loop)
 
 
-def _advance(loop: Hindsight, program: Any, steps: range, target: Target, log: History, first_run: int) -> None:
+@contextlib.contextmanager
+def _explained(loop: Hindsight, target: Target, log: History, first_run: int) -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):
-            (program.bind(loop) if program else loop.advance)(steps.start, steps.stop)
+            yield
     except Unstated:
         raise InputError(
             f"{target.found.name} gives no probabilities for its actions, so it cannot be evaluated."
@@ -209,38 +221,38 @@ def review(log: History, run: int | None, target: Target, ledger: Any, replay: b
     logger, agent = cast(-1)
     inherited = read_snapshot(log, 0, runs, "snapshots/policy") if replay and header.origin else None
     learned = target.memory and {path: rows[np.array(runs) % len(rows)] for path, rows in target.memory.items()}
-    held = {
+    height = max(1, _ROOM_BYTES // (step_bytes(header) * len(runs)))
+    room, books = _room(problem, height * len(runs)), ledger.open(len(runs))
+    lasting: dict[str, Any] = {
+        "keys": keys,
+        "lengths": log.lengths[runs.start : runs.stop].copy(),
         "target_memories": _bank(target.policy, "policy", keys, _types(learned or {}), learned),
         "memories": _bank(logger, "policy", keys, _types(log.columns), inherited),
         "notes": _bank(agent, "agent", keys, _types(log.columns), None),
-        "books": ledger.open(len(runs)),
+        "books": books,
     }
-    eras = sorted({0, *(fork.step for fork in header.forks)})
-    for block in _blocks(log, run):
-        cuts = [block.steps.start, *(step for step in eras if step in block.steps[1:]), block.steps.stop]
-        for steps in itertools.starmap(range, itertools.pairwise(cuts)):
-            if steps.start in eras:
-                logger, agent = cast(steps.start)
-                inquiry = odds.inquiry(target.policy, logger)
-            forced = any(fork.step == steps.start and fork.action is not None for fork in header.forks)
+    for steps in _stretches(log, run, room, height):
+        forks = [fork for fork in header.forks if fork.step == steps.start]
+        if forks or not steps.start:
+            logger, agent = cast(steps.start)
+            inquiry = odds.inquiry(target.policy, logger)
             loop = Hindsight(
                 inquiry=inquiry,
                 agent=agent,
                 ledger=ledger,
                 replayed=replay,
                 restricted=int(problem.restricted),
-                forced_step=steps.start if forced else -1,
-                keys=keys,
-                lengths=log.lengths[runs.start : runs.stop].copy(),
+                forced_step=steps.start if any(fork.action is not None for fork in forks) else -1,
+                height=height,
                 cursor=np.zeros(2, np.int64),
                 found=np.zeros(3),
                 wanted=np.zeros(inquiry.size),
                 offered=np.zeros(inquiry.size),
-                **held,
-                **_rows(block, steps, log),
+                **lasting,
+                **room,
             )
-            if steps.start in eras:
-                _require_comparable(loop, target, logger, log)
-                program = None if interpret else _compiled(loop, target, logger, log)
-            _advance(loop, program, steps, target, log, runs.start)
-    return held["books"]
+            _require_comparable(loop, target, logger, log)
+            advance = loop.advance if interpret else _compiled(loop, target, logger)
+        with _explained(loop, target, log, runs.start):
+            advance(steps.start, steps.stop)
+    return books

@@ -17,7 +17,7 @@ _NOTE = "sweep.json"
 def seed_for(folder: Path, given: int | None, force: bool) -> int:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. A sweep needs a folder: name one with -o.")
-    if not (folder / _NOTE).exists() or (force and given is not None):
+    if not (folder / _NOTE).exists() or (given is not None and (force or not any(folder.glob("*.h5")))):
         return draw_seed() if given is None else given
     try:
         kept = count(json.loads((folder / _NOTE).read_bytes())["seed"], "seed", 0, 2**64 - 1)

@@ -7,20 +7,22 @@ import contextlib
 import functools
 import math
 import os
-import queue
-import signal
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import loky  # unlike multiprocessing, it does not run the user's script again in each worker
+
 from rlsim.contract.errors import InputError, import_extra, log
 from rlsim.sweeps.cells import Cell, Result, finish_elsewhere
+from rlsim.sweeps.tether import tether
 
 Start: TypeAlias = Callable[[Cell, Callable[[Result], None]], None]
 
 _CONNECT_SECONDS = 10
+_GRACE_SECONDS = 5  # for a stopped worker to close its file; one that is killed leaves a file that resumes as well
 
 
 def _deliver(cell: Cell, done: Callable[[Result], None], future: Any) -> None:
@@ -31,49 +33,36 @@ def _deliver(cell: Cell, done: Callable[[Result], None], future: Any) -> None:
     done(result)
 
 
-def _serve(parent: int) -> None:
-    """A worker leaves Ctrl-C to the sweep, and ends with it even if that is killed."""
-    import psutil
-
-    def end_with_parent() -> None:
-        psutil.Process(parent).wait()
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=end_with_parent, daemon=True).start()
-
-
 @contextlib.contextmanager
 def processes(cells: int, cores: int, beacon: Path) -> Iterator[Start]:
-    """Each worker is a pool of its own, so that a crash takes no other cell with it."""
-    import loky  # unlike multiprocessing, it does not run the user's script again in each worker
-
-    new_worker = functools.partial(loky.ProcessPoolExecutor, 1, initializer=_serve, initargs=(os.getpid(),))
-    count, idle = min(cells, cores), queue.SimpleQueue[Any]()
-    for _ in range(count):
-        idle.put(new_worker())
+    """Each worker is a pool of one process, so that a crash takes no other cell with it."""
+    count, countdown = min(cells, cores), iter(range(cells, 0, -1))
+    pool, futures = ThreadPoolExecutor(count, "rlsim-sweep"), []
+    workers: dict[int, Any] = {}  # one for each thread of the pool
 
     def work(cell: Cell, left: int) -> Any:
-        worker = idle.get()
+        thread = threading.get_ident()
+        workers[thread] = workers.get(thread) or loky.ProcessPoolExecutor(
+            1, initializer=tether, initargs=(os.getpid(),)
+        )
         try:  # the last cells take the cores that the others are about to leave
-            return worker.submit(finish_elsewhere, cell, math.ceil(cores / min(left, count)), beacon).result()
+            return workers[thread].submit(finish_elsewhere, cell, math.ceil(cores / min(left, count)), beacon).result()
         except loky.BrokenProcessPool:
-            worker = new_worker()
+            del workers[thread]
             raise
-        finally:
-            idle.put(worker)
 
     def start(cell: Cell, done: Callable[[Result], None]) -> None:
-        pool.submit(work, cell, next(countdown)).add_done_callback(functools.partial(_deliver, cell, done))
+        futures.append(pool.submit(work, cell, next(countdown)))
+        futures[-1].add_done_callback(functools.partial(_deliver, cell, done))
 
-    pool, countdown = ThreadPoolExecutor(count, "rlsim-sweep"), iter(range(cells, 0, -1))
     try:
         yield start
     finally:
+        pool.shutdown(wait=False, cancel_futures=True)
         beacon.unlink(missing_ok=True)
-        pool.shutdown(cancel_futures=True)
-        while not idle.empty():
-            idle.get().shutdown()
+        busy = wait([future for future in futures if not future.done()], _GRACE_SECONDS).not_done
+        for worker in list(workers.values()):
+            worker.shutdown(kill_workers=bool(busy))
 
 
 @contextlib.contextmanager

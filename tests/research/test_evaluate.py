@@ -1,7 +1,7 @@
 import attrs
 import numpy as np
 import pytest
-from support import cli, cli_json
+from support import cli, cli_json, needs
 
 import rlsim
 from rlsim import Box, Dimension, Discrete, InputError, Outcome, Problem
@@ -34,11 +34,12 @@ def covering(found, truth):
     [
         ("eg", {}, 0.5),
         ("eg", {"rewards": "bernoulli"}, 0.25),
-        ("pg", {}, 2.5),  # which all but stops exploring
+        ("pg", {"learning_rate": 0.2, "batch": 10}, 2.5),  # which all but stops exploring
     ],
 )
 def test_intervals_cover_on_a_bandit_while_the_logger_learns(logger, settings, widest):
-    truth = bandit("eg", "truth.h5", epsilon=1, steps=1e6, seed=2, keep="summary", **settings).summary().reward_per_step
+    rewards = settings.get("rewards", "gaussian")
+    truth = bandit("eg", "truth.h5", epsilon=1, steps=1e6, seed=2, rewards=rewards).summary().reward_per_step
     covered, width = covering(by_run(bandit(logger, "log.h5", runs=100, **settings), "random"), truth.mean)
     assert covered >= 90 and width < widest
 
@@ -136,6 +137,7 @@ def test_blocks_do_not_change_the_result(monkeypatch):
     )
     whole = rlsim.evaluate(log, "random", **SLOW)
     monkeypatch.setattr("rlsim.history.history._BLOCK_BYTES", 1)
+    monkeypatch.setattr("rlsim.history.hindsight._ROOM_BYTES", 400)
     assert len(list(log.blocks(["reward"]))) > 5 and rlsim.evaluate(log, "random", **SLOW) == whole
 
 
@@ -213,6 +215,23 @@ def test_a_logger_that_cannot_be_replayed_is_only_trusted_on_request(monkeypatch
     assert rlsim.evaluate(log.path, "random", assume_support=True, **SLOW).estimate == replayed.estimate
 
 
+def test_a_log_from_another_program_s_loop():
+    needs(module="gymnasium")
+    import gymnasium
+
+    random = np.random.default_rng(0)
+    with rlsim.gymnasium.Record(gymnasium.make("CartPole-v1", max_episode_steps=14), "log.h5") as env:
+        for episode in range(400):
+            env.reset(seed=episode)
+            while not any(env.step(action := int(random.random() < 0.6), 0.6 if action else 0.4)[2:4]):
+                pass
+    truth = rlsim.run("cartpole", "random", time_limit=14, episodes=1e4, seed=0, out="t.h5").episodes()["length"].mean()
+    with pytest.raises(InputError, match="another program's loop.*--assume-support"):
+        rlsim.evaluate("log.h5", "random", **SLOW)
+    found = rlsim.evaluate("log.h5", "random", assume_support=True, **SLOW)
+    assert truth - 1 < found.low < truth < found.high < truth + 0.5
+
+
 def test_refusals_give_the_reason():
     bandit("thompson", "thompson.h5", steps=20, **SLOW)
     start = bandit("eg", "start.h5", steps=50)
@@ -220,6 +239,8 @@ def test_refusals_give_the_reason():
     other = bandit("eg", "other.h5", steps=50, means=[1.0, 2.0])
     assert "lacks the probabilities" in cli("evaluate thompson.h5 --policy random", status=2).stderr
     assert "No step can be used" in cli("evaluate greedy.h5 --policy random", status=2).stderr
+    with pytest.raises(InputError, match="Too few steps.*: 1 of those"):  # only at its first is ucb uniform
+        rlsim.evaluate(bandit("ucb", "ucb.h5", steps=20, **SLOW), "random", **SLOW)
     for target, options, reason in (
         ("thompson", {}, "gives no probabilities"),
         (other, {}, "other actions"),

@@ -176,6 +176,8 @@ def test_a_failing_cell_does_not_stop_the_others():
     crashed, raised, sound = found["cells"]
     assert "worker died" in crashed["error"] and "out of order (gated.py" in raised["error"]
     assert sound["status"] == "recorded" and rlsim.open(sound["file"]).complete
+    compared = rlsim.compare("s")
+    assert [entry.name for entry in compared.entries] == ["fault=no"] and "no steps" in compared.notes[-1]
 
 
 @pytest.mark.parametrize("how", ["kill", "terminate"])
