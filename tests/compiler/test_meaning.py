@@ -42,6 +42,10 @@ class Way(enum.IntEnum):
     DOWN = 1
 
 
+class Mode(enum.StrEnum):
+    HARD = "hard"
+
+
 class Point(NamedTuple):
     x: float
     y: float = 2
@@ -106,6 +110,7 @@ class Middle(Base):
 class Student(Middle):
     size: int = 5
     mode: str = "hard"
+    way: Way = Way.UP
     limit: float | None = None
     means: list = attrs.Factory(lambda: [0.5, 1, 2, 3])
     names: tuple = ("a", "b")
@@ -135,7 +140,7 @@ class Student(Middle):
 
     def compiles_numpy(self, n):
         values = np.array([n, 1.5, -2, 0]) + WIND * 2 + LEVELS[n]
-        return np.clip(values, 0, 4).sum() + np.argmax(values) + np.abs(WIND.copy()).max() + np.sign(n - 2)
+        return np.clip(values, 0, 4).sum() + np.argmax(values) + np.abs(WIND.copy()).max() + np.clip(n - 0.5, 0, 1)
 
     def compiles_dicts(self, n):
         right, up = MOVES[n]
@@ -183,6 +188,23 @@ class Student(Middle):
         totals = [0] * 4
         totals[n] += 0.25  # here
         return totals[n]
+
+    def refuses_floats_added_to_list_of_ints(self, n):
+        totals = [n]
+        totals += [0.5]  # here
+        return totals[1]
+
+    def refuses_float_sought_among_ints(self, n):
+        return n + 0.5 in {1, 2}  # here
+
+    def refuses_order_of_set(self, n):
+        return list({n + 9, 3, 17, 40})[0]  # here
+
+    def refuses_identity_of_enum(self, n):
+        return self.way is Way.UP  # here
+
+    def refuses_enum_of_text(self, n):
+        return self.mode == Mode.HARD  # here
 
     def refuses_generator(self, n):
         return sum(x * n for x in LEVELS)  # here

@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 from numba.core import byteflow, callconv, compiler, errors, interpreter, ir, typed_passes, types, untyped_passes
 from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.extending import overload
 
 from rlsim.engine.compiler.layout import Listed, inherited
 
+_TRUNCATES = "a list or set of ints cannot take a float: start it with floats, as in [0.0] * n"
 _OPERATORS = {f"__{side}{name.strip('_')}__" for name in dir(operator) for side in ("", "r")} - {"__doc__", "__name__"}
 
 
@@ -29,6 +31,16 @@ class _WholeDivision(callconv.NumpyErrorModel):
 
 
 callconv.error_models["rlsim"] = _WholeDivision
+
+
+@overload(np.clip)
+def _clip_number(a: Any, a_min: Any, a_max: Any) -> Any:
+    """Numba only clips arrays."""
+
+    def clip(a: Any, a_min: Any, a_max: Any) -> Any:
+        return np.minimum(np.maximum(a, a_min), a_max)
+
+    return clip if all(isinstance(kind, types.Number) for kind in (a, a_min, a_max)) else None
 
 
 def _trace_super(runner: Any, state: Any, instruction: Any) -> None:
@@ -99,15 +111,17 @@ class _Untyped(_Pass):
 
 def _truncates(container: Any, value: Any) -> bool:
     """Whether a list would keep less of a value than Python's does."""
-    if not isinstance(container, types.List):
+    if not isinstance(container, types.List | types.Set):
         return False
     return any(ours < theirs for ours, theirs in zip(_widths(container), _widths(value), strict=False))
 
 
 def _widths(kind: Any) -> list[int]:
     """0 for each bool in a value, 1 for each int, and 2 for anything else."""
-    if isinstance(kind, types.List | types.BaseTuple):
-        return [width for one in ([kind.dtype] if isinstance(kind, types.List) else kind) for width in _widths(one)]
+    if isinstance(kind, types.List | types.Set):
+        return _widths(kind.dtype)
+    if isinstance(kind, types.BaseTuple):
+        return [width for one in kind for width in _widths(one)]
     return [0 if isinstance(kind, types.Boolean) else 1 if isinstance(kind, types.Integer) else 2]
 
 
@@ -132,7 +146,7 @@ class _Typed(_Pass):
         for block in state.func_ir.blocks.values():
             for write in block.find_insts((ir.SetItem, ir.StaticSetItem)):
                 if _truncates(state.typemap[write.target.name], state.typemap[write.value.name]):
-                    raise errors.TypingError("a list of ints cannot take a float: start it as [0.0] * n", write.loc)
+                    raise errors.TypingError(_TRUNCATES, write.loc)
         for assignment in _assignments(state):
             value, why = assignment.value, None
             if _has_operators(kind := state.typemap.get(assignment.target.name)):
@@ -142,6 +156,10 @@ class _Typed(_Pass):
                 operation = parts.get("attr") or parts.get("immutable_fn") or parts.get("fn")
                 if value.op == "call":
                     operands, operation = value.args, known.get(value.func.name)
+                elif value.op == "getiter":
+                    operation = iter
+                elif value.op in ("binop", "inplace_binop"):
+                    operands = [value.lhs, value.rhs]
                 kinds = [state.typemap[operand.name] for operand in operands]
                 why = _mismatch(operation, kinds, list(map(is_list, operands)))
             if why:
@@ -153,6 +171,17 @@ def _mismatch(operation: Any, kinds: list[Any], lists: list[bool]) -> str | None
     """Why an operator, function or attribute would not do what it does in Python."""
     if not isinstance(operation, str) and not callable(operation):
         return None
+    if any(isinstance(kind, types.Set) for kind in kinds) and operation not in (operator.contains, len, bool, "add"):
+        return "a set can be searched, but would yield its members in another order"
+    if operation in (operator.add, operator.contains) and isinstance(kinds[0], types.List | types.Set):
+        searched_list = operation is operator.contains and isinstance(kinds[0], types.List)
+        return _TRUNCATES if not searched_list and _truncates(*kinds) else None
+    members = [kind for kind in kinds if isinstance(kind, types.EnumMember)]
+    if len(members) == 1 and (
+        operation in (operator.is_, operator.is_not)
+        or (operation in (operator.eq, operator.ne) and members[0].dtype == types.unicode_type)
+    ):
+        return "a setting or constant list holds an enum's value, which is not its member: compare ints with =="
     arrays = any(isinstance(kind, types.Array) and not listed for kind, listed in zip(kinds, lists, strict=True))
     on_lists = (operator.add, operator.mul, operator.eq, operator.ne, operator.not_, bool, "copy")
     if any(lists) and not arrays and operation in on_lists:

@@ -6,6 +6,7 @@ The originals are never touched, and a constant that changes in a notebook is pi
 import functools
 import inspect
 import re
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from types import CellType, FunctionType, ModuleType
@@ -33,6 +34,8 @@ _SENTENCES = {  # Numba's messages, and ours for them
     r"Unknown attribute '(\w+)' of type Module\(<module '([\w.]+)'": r"compiled code cannot use \2.\1",
     r"Unknown attribute '(\w+)' of type (\w+)": r"compiled code cannot use the attribute \1 of this \2",
     r"Cannot unify (.*) and (.*) for '([A-Za-z_]\w*)": r"\3 is \1 in one branch and \2 in another",
+    r"Cannot unify (.*) and (.*) for '": r"a value is \1 in one branch and \2 in another",
+    r"the (\w+) cannot (?:hold|be stored as) (?!none)(.*)": r"Its \1 must be flat numbers to compile, not \2",
     r"Can't unify return type": "it returns different kinds of value in different branches",
     r"yield in a closure": "a generator expression does not compile, though a [list comprehension] does",
     r"format spec in f-strings": "an f-string with a format does not compile",
@@ -65,7 +68,8 @@ def compile_function(function: Any, arguments: tuple[Any, ...], library: Any, **
         (cpu_target.typing_context, cpu_target.target_context),
         Pipeline if checked else compiler.Compiler,
     )
-    return compiler.compile_extra(*contexts, function, arguments, None, flags, {}, library, pipeline)
+    with warnings.catch_warnings(action="ignore", category=errors.NumbaWarning):
+        return compiler.compile_extra(*contexts, function, arguments, None, flags, {}, library, pipeline)
 
 
 def reason(error: Exception, function: FunctionType | None = None) -> str:
