@@ -37,7 +37,7 @@ def require_disk(header: Header, done: int, path: Path) -> None:
     size = ((header.budget.steps or header.budget.episodes or 0) - done) * header.runs * each
     if header.keep == "steps" and size > (free := free_bytes(path)):
         raise InputError(
-            f"The recording would take about {size / 1e9:,.3g} GB, and the disk has {free / 1e9:,.3g} GB free. "
+            f"The recording would take about {size / 1e6:,.0f} MB, and the disk has {free / 1e6:,.0f} MB free. "
             "Use fewer steps or runs, another disk, or --keep summary."
         )
 
