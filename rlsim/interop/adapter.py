@@ -6,7 +6,6 @@ import gymnasium
 import numpy as np
 
 from rlsim.contract import spaces
-from rlsim.contract.errors import InputError
 from rlsim.contract.math import clip, wrap
 from rlsim.contract.rng import ENVIRONMENT, MASK, RESET, Rng, run_keys
 from rlsim.contract.rows import load, store
@@ -23,8 +22,7 @@ class Adapter(gymnasium.Env[Any, Any]):
     """
 
     def __init__(self, environment: Any, render_mode: str | None = None, **settings: Any) -> None:
-        if render_mode is not None:
-            raise InputError("This environment has no render modes. Record it, and watch it with `rlsim replay`.")
+        del render_mode  # there are none, as gymnasium.make warns, but some libraries always ask for one
         found = find("environment", environment)
         self.environment = prepared(found, route(settings, {"environment": found.cls}))
         self.problem = problem_of(found, self.environment)

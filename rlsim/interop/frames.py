@@ -7,13 +7,16 @@ import gymnasium
 
 from rlsim.contract.errors import log
 
+# Otherwise pygame prints a banner, and looks for a display and a sound card.
+_QUIET = {"PYGAME_HIDE_SUPPORT_PROMPT": "1", "SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
+
 
 def frame(env: gymnasium.Env[Any, Any]) -> Any:
     """RGB pixels, or None if it cannot draw itself. Runs leave the render mode unset, so it is lent for this call."""
     if "rgb_array" not in env.metadata.get("render_modes", ()):
         return None
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # the banner would go to stdout
-    inner = env.unwrapped
+    inner, lent = env.unwrapped, {name: value for name, value in _QUIET.items() if name not in os.environ}
+    os.environ.update(lent)
     mode, inner.render_mode = inner.render_mode, "rgb_array"
     try:
         return env.render()
@@ -22,3 +25,5 @@ def frame(env: gymnasium.Env[Any, Any]) -> Any:
         return None
     finally:
         inner.render_mode = mode
+        for name in lent:
+            del os.environ[name]

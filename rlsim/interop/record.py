@@ -15,17 +15,6 @@ from rlsim.interop.scribe import Scribe
 from rlsim.interop.spaces import flattener, problem_of
 from rlsim.recording.header import Header
 
-_TRUNCATED = 5  # its place in a step
-
-
-def _finish(scribe: Scribe, undecided: list[list[Any]], process: int) -> None:
-    if os.getpid() == process:  # a forked child must leave its parent's file alone
-        try:
-            while undecided:
-                scribe.add(undecided.pop())
-        finally:
-            scribe.close()
-
 
 class Record(gymnasium.Wrapper[Any, Any, Any, Any]):
     """Records every step to `path`, which is only replaced under `force`.
@@ -58,18 +47,14 @@ class Record(gymnasium.Wrapper[Any, Any, Any, Any]):
         libraries = {name: version(name) for name in ("rlsim", "numpy", "h5py", "gymnasium")}
         self._flat_observation, self._flat_action = flattener(env.observation_space), flattener(env.action_space)
         self._observation: Any = None  # between episodes there is none
-        # Committed rows never change, so the latest step waits here until it is known whether a reset cuts it short.
-        self._undecided: list[list[Any]] = []
         self._scribe = Scribe(self.path, Header(problem=problem, runs=1, libraries=libraries), force)
-        self._finish = weakref.finalize(self, _finish, self._scribe, self._undecided, os.getpid())
+        self._stop = weakref.finalize(self, self._scribe.stop)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        if not self._finish.alive:
+        if not self._stop.alive:
             raise gymnasium.error.ClosedEnvironmentError(f"The recording {self.path} is closed.")
         self._observation = None
-        if self._undecided:
-            self._undecided[0][_TRUNCATED] = True
-            self._scribe.add(self._undecided.pop())
+        self._scribe.cut_short()
         observation, info = self.env.reset(seed=seed, options=options)
         self._observation = self._flat_observation(observation)
         return observation, info
@@ -84,14 +69,8 @@ class Record(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._observation, self.probability = None, math.nan
         result = observation, reward, terminated, truncated, info = self.env.step(action)
         after, numbers = self._flat_observation(observation), self._numbers(info) if self._keys else ()
-        step = [before, taken, chance, float(reward), bool(terminated), bool(truncated), after, *numbers]
-        if self._undecided:
-            self._scribe.add(self._undecided.pop())
-        if terminated or truncated:
-            self._scribe.add(step)
-        else:
-            self._undecided.append(step)
-            self._observation = after
+        self._scribe.add((before, taken, chance, float(reward), bool(terminated), bool(truncated), after, *numbers))
+        self._observation = None if terminated or truncated else after
         return result
 
     def _numbers(self, info: dict[str, Any]) -> list[float]:
@@ -106,6 +85,7 @@ class Record(gymnasium.Wrapper[Any, Any, Any, Any]):
     def close(self) -> None:
         self._observation = None
         try:
-            self._finish()
+            self._stop()
+            self._scribe.close()
         finally:
             super().close()

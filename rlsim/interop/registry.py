@@ -16,6 +16,7 @@ from rlsim.experiment.cast import prepared
 from rlsim.experiment.settings import route
 
 _ADAPTER = "rlsim.gymnasium:Adapter"
+_WAY_IN = "gym"  # the plugin that stands for Gymnasium's own environments, which need no way back
 _IMPORTING = re.compile(r"\s*([\w.-]+):(?!//|\\)(.+)", re.DOTALL)  # module:name, as opposed to a URL or a drive
 
 
@@ -27,7 +28,7 @@ def spec_of(name: str, settings: Mapping[str, Any]) -> EnvSpec:
 def register() -> None:
     """Add every installed environment as rlsim/NAME-v0. None is imported until it is made."""
     for entry in discovery.installed("environment", again=True):
-        if re.fullmatch(r"[\w.-]+", entry.name):  # Gymnasium's rule for a name
+        if entry.name != _WAY_IN and re.fullmatch(r"[\w.-]+", entry.name):  # Gymnasium's rule for a name
             spec = spec_of(entry.name, {})
             gymnasium.registry.setdefault(spec.id, spec)
 
@@ -43,14 +44,21 @@ def _is_imported(module: str, name: str) -> bool:
 def make(env_id: str, **options: Any) -> gymnasium.Env[Any, Any]:
     """`gymnasium.make`, where the module of `module:Id` may also lie in the current folder."""
     module, _, name = env_id.rpartition(":")
-    if module and not _is_imported(module, name):
-        if str(Path.cwd()) not in sys.path:
-            sys.path.append(str(Path.cwd()))
-        importlib.import_module(module)
     try:
+        if module and not _is_imported(module, name):
+            if str(Path.cwd()) not in sys.path:
+                sys.path.append(str(Path.cwd()))
+            importlib.import_module(module)
         return gymnasium.make(name, **options)
-    except gymnasium.error.Error as error:
+    except (gymnasium.error.Error, ImportError) as error:
         raise InputError(f"Gymnasium cannot make {env_id}. {error}") from None
+    except TypeError as error:
+        if keyword := re.search(r"unexpected keyword argument ('\w+')", str(error)):
+            raise InputError(
+                f"{keyword[1]} is neither a plugin's setting nor a keyword of {env_id}. "
+                "See `rlsim list NAME` for a plugin's settings."
+            ) from None
+        raise
 
 
 def _texts(value: Any) -> Iterator[str]:

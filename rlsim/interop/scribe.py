@@ -1,8 +1,9 @@
 """Writes one run's steps as they are handed over, and commits them on a timer."""
 
+import atexit
 import contextlib
 import threading
-from collections.abc import Iterator
+import time
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,8 @@ from rlsim.recording.header import Header
 from rlsim.recording.reader import Reader
 from rlsim.recording.writer import Writer
 
-_COMMIT_SECONDS = 0.5
+_TERMINATED, _TRUNCATED = 4, 5  # their places in a step
+_COMMIT_SECONDS = 0.4
 _WAITING_BYTES = 16 << 20
 _WAITING_STEPS = 4096
 
@@ -28,21 +30,22 @@ def _datasets(space: Space, values: Any, path: str) -> dict[str, Array]:
 
 
 class Scribe:
-    """A step is a list: observation, action, probability, reward, terminated, truncated, next observation, *info.
+    """A step is a tuple: observation, action, probability, reward, terminated, truncated, next observation, *info.
 
-    Observations and actions are flat. One thread adds steps; the timer is another, so an idle loop is committed too.
+    Observations and actions are flat. Only the scribe's own thread touches the file, so an idle loop is committed
+    too, and Ctrl-C never strikes in the middle of a write.
     """
 
     def __init__(self, path: Path, header: Header, force: bool) -> None:
         self._problem = header.problem
-        self._waiting: list[Any] = []  # steps end to end: a list for each would keep the garbage collector busy
+        self._waiting: list[Any] = []  # steps end to end: a tuple for each would keep the garbage collector busy
         self._width = 7 + len(header.problem.info)
         self._most = self._width * max(1, min(_WAITING_STEPS, _WAITING_BYTES // step_bytes(header)))
         self._steps = self._started = 0
         self._total_reward = self._episode_reward = 0.0
         self._last_observation: Any = zeros(header.problem.observations)
-        self._lock, self._closed = threading.Lock(), threading.Event()
-        self._failure: BaseException | None = None
+        self._wake, self._taken, self._stopping = threading.Event(), threading.Event(), False
+        self._failure: Exception | None = None
         with contextlib.ExitStack() as stack:
             self._claim = stack.enter_context(claim(path, replace=force))
             try:
@@ -54,36 +57,77 @@ class Scribe:
             self._claim.publish()
             self._writer = Writer(self._claim.path, header)
             self._held = stack.pop_all()
-        threading.Thread(target=self._keep_committing, name="rlsim-record", daemon=True).start()
+        self._thread = threading.Thread(target=self._work, name="rlsim-record", daemon=True)
+        self._thread.start()
+        atexit.register(self.close)
 
-    def add(self, step: list[Any]) -> None:
+    def add(self, step: tuple[Any, ...]) -> None:
         self._waiting.extend(step)
-        if len(self._waiting) >= self._most or self._failure:
-            with self._writing():
-                self._append_waiting()
+        while len(self._waiting) > self._most or self._failure:
+            if self._failure or not self._thread.is_alive():
+                raise self._refusal()
+            self._taken.clear()
+            self._wake.set()
+            self._taken.wait(_COMMIT_SECONDS)
 
-    @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
-        """A write that was cut off leaves columns of unequal length, so nothing more may be committed after it."""
-        with self._lock:
-            if self._failure:
-                cause = str(self._failure) or type(self._failure).__name__
-                raise RunError(f"{self._claim.path} ends after {self._writer.counts.steps:,} steps. {cause}")
-            try:
-                yield
-            except BaseException as error:
-                self._failure = error
-                raise
+    def cut_short(self) -> None:
+        """Mark the latest step as truncated, unless it ended its episode."""
+        if self._is_open(self._waiting[-self._width :]):
+            self._waiting[_TRUNCATED - self._width] = True
 
-    def _keep_committing(self) -> None:
-        with contextlib.suppress(Exception):  # the next `add` reports it
-            while not self._closed.wait(_COMMIT_SECONDS):
-                with self._writing():
-                    if not self._closed.is_set():
-                        self._commit(final=False)
+    def stop(self) -> None:
+        """Have the file closed, without waiting for it."""
+        self._stopping = True
+        self._wake.set()
 
-    def _append_waiting(self) -> None:
-        if not (count := len(self._waiting)):  # more may arrive meanwhile
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        self.stop()
+        self._thread.join()
+        if self._failure:
+            raise self._refusal()
+
+    def _refusal(self) -> RunError:
+        cause = self._failure or "Only the process that made a Record can use it."
+        return RunError(f"{self._claim.path} ends after {self._writer.counts.steps:,} steps. {cause}")
+
+    @staticmethod
+    def _is_open(step: list[Any]) -> bool:
+        return bool(step) and not (step[_TERMINATED] or step[_TRUNCATED])
+
+    def _work(self) -> None:
+        try:
+            with self._held:
+                with self._writer:
+                    self._write_until_stopped()
+                    wasteful = self._writer.abandoned > self._writer.size / 4
+                if wasteful:  # commits leave behind the raw copies of part-filled chunks
+                    with contextlib.suppress(InputError):
+                        copy_start(Reader(self._claim.path), self._claim.draft)
+                        self._claim.publish()
+            atexit.unregister(self.close)
+        except Exception as error:
+            self._failure = error
+
+    def _write_until_stopped(self) -> None:
+        due, final = time.monotonic() + _COMMIT_SECONDS, False
+        while not final:
+            self._wake.wait(due - time.monotonic())
+            self._wake.clear()
+            final, began = self._stopping, time.monotonic()
+            self._append_waiting(final)
+            if final or began >= due:
+                due = began + _COMMIT_SECONDS
+                if self._steps > self._writer.counts.steps:
+                    self._writer.commit(self._steps, self._runs(), final)
+            self._taken.set()
+
+    def _append_waiting(self, final: bool) -> None:
+        count = len(self._waiting)  # more may arrive meanwhile
+        # Committed rows never change, so the latest step waits until it is known whether a reset cuts it short.
+        if count and not final and self._is_open(self._waiting[count - self._width : count]):
+            count -= self._width
+        if not count:
             return
         columns = [self._waiting[first : count : self._width] for first in range(self._width)]
         del self._waiting[:count]
@@ -114,19 +158,3 @@ class Scribe:
     def _runs(self) -> dict[str, Array]:
         last = _datasets(self._problem.observations, [self._last_observation], "runs/last_observation")
         return {"runs/length": np.array([self._steps]), "runs/total_reward": np.array([self._total_reward]), **last}
-
-    def _commit(self, final: bool) -> None:
-        self._append_waiting()
-        if self._steps > self._writer.counts.steps:
-            self._writer.commit(self._steps, self._runs(), final)
-
-    def close(self) -> None:
-        self._closed.set()
-        with self._held:
-            with self._writer, self._writing():
-                self._commit(final=True)
-                abandoned, size = self._writer.abandoned, self._writer.size
-            if abandoned > size / 4:  # raw copies of part-filled chunks
-                with contextlib.suppress(InputError):
-                    copy_start(Reader(self._claim.path), self._claim.draft)
-                    self._claim.publish()

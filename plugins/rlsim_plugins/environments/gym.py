@@ -94,6 +94,8 @@ class Gym(Environment):
     def probe(self) -> tuple[Problem, bool]:
         """The problem, and whether the environment masks its actions."""
         session = self.open()
+        if self.make and self.open().env.unwrapped is session.env.unwrapped:
+            raise InputError(f"{self.id} must make a new environment at each call, because each run needs its own.")
         limit = {} if self.time_limit == AUTO else {"time_limit": self.time_limit}
         problem = rlsim.gymnasium.problem_of(session.env, info=self.info, **limit)
         mask = _mask(session.env, *session.env.reset(seed=0))
