@@ -7,10 +7,10 @@ from rlsim.contract.choice import best, break_tie, draw, leaders
 from rlsim.contract.policy import behaviour
 from rlsim.contract.rows import load, store, stretch
 from rlsim.contract.spaces import element_names, is_whole, leaves, whole_elements, zeros
-from rlsim.parts.heads import Gaussian, Softmax
+from rlsim.parts.heads import Gaussian, Softmax, head_for
 from rlsim.parts.inputs import inputs_for, ranges
 from rlsim.parts.learners import DiscountingAgent, GradientAgent, require_policy
-from rlsim.parts.network import Network
+from rlsim.parts.network import Network, network_for
 from rlsim.parts.optimizer import Optimizer, norm
 from rlsim.parts.returns import ReturnSums, add_reward, advantages, standardizer
 from rlsim.parts.schedule import Schedule
@@ -40,11 +40,13 @@ __all__ = [
     "count_allowed",
     "draw",
     "element_names",
+    "head_for",
     "inputs_for",
     "is_whole",
     "leaders",
     "leaves",
     "load",
+    "network_for",
     "norm",
     "ranges",
     "require_policy",

@@ -15,8 +15,9 @@ import numpy as np
 from rlsim.contract.choice import best, draw
 from rlsim.contract.errors import InputError
 from rlsim.contract.math import PI, atan2, clip, exp, log, single, sqrt, wrap
+from rlsim.contract.problem import Problem
 from rlsim.contract.rng import Rng
-from rlsim.contract.spaces import Array, Space
+from rlsim.contract.spaces import Array, Space, is_whole
 from rlsim.parts.grid import make_grid, resolve_bins
 from rlsim.parts.inputs import ranges
 
@@ -63,13 +64,6 @@ class Softmax:
         logs, chances = self.logs, self.chances
         if len(outputs) != self.outputs or (self.restricted and len(allowed) != len(logs)):
             raise IndexError("the head was given the wrong number of outputs")
-        if len(logs) == 2 and not self.restricted:  # the same numbers with one exponential
-            logit = outputs[0]
-            small = exp(-abs(logit))
-            logs[0], logs[1] = min(-logit, 0.0), min(logit, 0.0)
-            total = 1.0 + small
-            chances[0], chances[1] = (small if logit > 0 else 1.0) / total, (1.0 if logit > 0 else small) / total
-            return total
         unused, top, total = len(logs) - len(outputs), -math.inf, 0.0
         for action in range(len(logs)):
             logit = outputs[action - unused] if action >= unused else 0.0
@@ -124,6 +118,38 @@ class Softmax:
 
     def scores(self, outputs: Array, own: Array) -> Mapping[str, Any]:
         return {"logit": np.concatenate([np.zeros(len(self.logs) - len(outputs)), outputs])}
+
+
+@attrs.frozen
+class Sigmoid(Softmax):
+    """The softmax over two actions that are always allowed, which takes one exponential and no loop."""
+
+    def spread(self, outputs: Array, allowed: Array) -> float:
+        if len(outputs) != 1 or outputs[0] != outputs[0]:
+            raise ValueError("the head needs one output, which is a number")
+        logit = outputs[0]
+        small = exp(-abs(logit))
+        total = 1.0 + small
+        self.chances[0], self.chances[1] = (small if logit > 0 else 1.0) / total, (1.0 if logit > 0 else small) / total
+        return total
+
+    def sample(self, outputs: Array, own: Array, allowed: Array, rng: Rng) -> tuple[Any, float]:
+        self.spread(outputs, allowed)
+        cell = int(self.chances[0] <= rng.random())
+        return self.grid.point(cell), self.chances[cell]
+
+    def assess(self, outputs: Array, own: Array, allowed: Array, action: Any) -> tuple[float, float]:
+        shift, logit = log(self.spread(outputs, allowed)), outputs[0]
+        toward = logit if self.grid.cell(action) else -logit
+        return min(toward, 0.0) - shift, shift + abs(logit) * self.chances[int(logit < 0)]
+
+    def differentiate(
+        self, outputs: Array, action: Any, entropy: float, weight: float, bonus: float, slopes: Array, own_total: Array
+    ) -> None:
+        if len(slopes) != 1:
+            raise IndexError("the head was given the wrong number of outputs")
+        first, second = self.chances[0], self.chances[1]
+        slopes[0] = weight * (first if self.grid.cell(action) else -second) - bonus * outputs[0] * first * second
 
 
 # The rows of `Gaussian.work`, which has a column for each dimension. The last two are derivatives of the log-density.
@@ -270,3 +296,11 @@ class Gaussian:
     def scores(self, outputs: Array, own: Array) -> Mapping[str, Any]:
         self.likeliest(outputs, own, own[:0], Rng(0))
         return {"mean": self.work[_ACTION], "deviation": self.work[_DEVIATION]}
+
+
+def head_for(problem: Problem) -> Softmax | Gaussian:
+    if not is_whole(problem.actions):
+        return Gaussian(problem.actions)
+    return (Sigmoid if problem.choices == 2 and not problem.restricted else Softmax)(
+        problem.actions, problem.restricted
+    )

@@ -98,6 +98,34 @@ class Network:
             weights[index] *= factor
 
 
+@attrs.frozen
+class _WeightedSum(Network):
+    """One output and no hidden layer, where walking through layers would cost more than the arithmetic."""
+
+    def forward(self, weights: Array, observation: Any) -> Array:
+        count, values = self.inputs.size, self.activations
+        if len(weights) < self.size:
+            raise IndexError("the network was given too few weights")
+        self.inputs.write(observation, values)
+        total = weights[count] if self.bias else 0.0
+        for source in range(count):
+            total += values[source] * weights[source]
+        values[count] = total
+        return stretch(values, count, 1)
+
+    def backward(self, weights: Array, total: Array) -> None:
+        count = self.inputs.size
+        if len(total) < self.size:
+            raise IndexError("the network was given too few weights")
+        slope = self.slopes[count]
+        for source in range(self.size):
+            total[source] += slope * self.activations[source] if source < count else slope
+
+
+def network_for(inputs: Any, hidden: Sequence[int], outputs: int, bias: bool = True) -> Network:
+    return (Network if hidden or outputs > 1 else _WeightedSum)(inputs, hidden, outputs, bias)
+
+
 # In these, a layer's array is longer than inputs × outputs exactly when it has biases.
 
 

@@ -13,6 +13,7 @@ from rlsim.contract.errors import InputError, unknown
 from rlsim.contract.math import sqrt
 from rlsim.contract.policy import ValuePolicy
 from rlsim.contract.rng import Rng
+from rlsim.contract.rows import stretch
 from rlsim.contract.settings import AUTO, Auto, setting
 from rlsim.contract.spaces import Array, element_names
 from rlsim.parts.grid import make_grid, resolve_bins
@@ -126,6 +127,13 @@ class TablePolicy(ValuePolicy):
     def rank(self, table: Table, state: int, scores: Array) -> None:
         """Fill in a score for each action of a state."""
         raise NotImplementedError
+
+    def row(self, table: Table, state: int) -> tuple[Array, Array]:
+        """A state's visits and values. They are visibly as long as `ranking`, which frees loops of bounds checks."""
+        visits, values, count = table.visits[state], table.values[state], len(self.ranking)
+        if min(len(visits), len(values)) < count:
+            raise IndexError("the table has too few actions")
+        return stretch(visits, 0, count), stretch(values, 0, count)
 
     def ranked(self, table: Table, observation: Any, allowed: Array) -> Array:
         """The scores of `rank`, and minus infinity for actions that are not allowed."""

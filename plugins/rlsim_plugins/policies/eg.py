@@ -24,7 +24,7 @@ class EpsilonGreedy(TablePolicy):
         return Schedule.of(self.epsilon, self.final_epsilon, self.decay_steps)
 
     def rank(self, table: Table, state: int, scores: Array) -> None:
-        visits, values = table.visits[state], table.values[state]
+        visits, values = self.row(table, state)
         for action in range(len(scores)):
             scores[action] = math.inf if self.tries_all & (visits[action] == 0) else values[action]
 

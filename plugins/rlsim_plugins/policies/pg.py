@@ -6,7 +6,19 @@ import attrs
 import numpy as np
 
 from rlsim import AUTO, Array, Auto, Discrete, GradientPolicy, InputError, Policy, Rng, hookimpl, setting
-from rlsim.parts import Gaussian, Network, Softmax, add_scaled, inputs_for, is_whole, ranges, stretch, whole_elements
+from rlsim.parts import (
+    Gaussian,
+    Network,
+    Softmax,
+    add_scaled,
+    head_for,
+    inputs_for,
+    is_whole,
+    network_for,
+    ranges,
+    stretch,
+    whole_elements,
+)
 
 
 class Memory(NamedTuple):
@@ -42,13 +54,12 @@ class PolicyGradient(GradientPolicy):
 
     @cached_property
     def head(self) -> Softmax | Gaussian:
-        actions = self.problem.actions
-        return Softmax(actions, self.problem.restricted) if is_whole(actions) else Gaussian(actions)
+        return head_for(self.problem)
 
     @cached_property
     def network(self) -> Network:
         inputs = inputs_for(self.problem.observations, bool(self.scale_inputs))
-        return Network(inputs, self.hidden, self.head.outputs, bool(self.bias))
+        return network_for(inputs, self.hidden, self.head.outputs, bool(self.bias))
 
     def default_agent(self) -> str:
         """Without a critic, returns are too noisy to steer continuous actions by, and only come as episodes end."""
@@ -125,10 +136,9 @@ class PolicyGradient(GradientPolicy):
         return self.head.choices()
 
     def scores(self, memory: Memory, observation: Any, allowed: Array) -> Mapping[str, Any]:
-        outputs = self.network.forward(memory.weights, observation)
-        weights = (
-            memory.weights[None] if self.size == len(self.choices()) else memory.weights
-        )  # not one for each action
+        outputs, weights = self.network.forward(memory.weights, observation), memory.weights
+        if self.size == len(self.choices()):  # as a row, so that they are not taken for a score of each action
+            weights = weights[None]
         return {**self.head.scores(outputs, self.own(memory.weights)), "weights": weights}
 
 

@@ -32,7 +32,7 @@ class UpperConfidenceBound(TablePolicy):
         return self.c * scale * sqrt(log(max(table.state_visits[state], 1.0)))
 
     def rank(self, table: Table, state: int, scores: Array) -> None:
-        visits, values, width = table.visits[state], table.values[state], self.width(table, state)
+        (visits, values), width = self.row(table, state), self.width(table, state)
         for action in range(len(scores)):
             scores[action] = values[action] + bonus(width, visits[action])
 
