@@ -223,8 +223,8 @@ def evaluate(
     if sums.effective < 2 and estimates[method].high - estimates[method].low == math.inf:
         raise InputError(
             f"Too few steps can be used to bound an estimate: {used:,} of those in {log.path}, with an effective "
-            f"sample size of {sums.effective:.2g}. At {unsupported:,}, {target.found.name} might take an action that the "
-            "logging policy could not. Use a longer log, or one from a policy that explores more."
+            f"sample size of {sums.effective:.2g}. At {unsupported:,}, {target.found.name} might take an action "
+            "that the logging policy could not. Use a longer log, or one from a policy that explores more."
         )
     measure = "mean reward{} a step" if bandit else "mean return{}" + f", discounted by {discount:g}" * (discount < 1)
     return Evaluation(
