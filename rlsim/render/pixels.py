@@ -83,6 +83,7 @@ def marks(scene: Scene) -> list[Mark | PIL.Image.Image]:
 
 
 def paletted(image: PIL.Image.Image) -> PIL.Image.Image:
-    """The first method keeps a drawing's flat colours from flickering, but takes a second on a photograph."""
-    method = PIL.Image.Quantize.MAXCOVERAGE if image.getcolors(4096) else PIL.Image.Quantize.FASTOCTREE
-    return image.quantize(method=method, dither=PIL.Image.Dither.NONE)
+    """A drawing needs few colours. The method that keeps those from flickering takes a second on a photograph."""
+    if image.getcolors(1024):
+        return image.quantize(64, PIL.Image.Quantize.MAXCOVERAGE)
+    return image.quantize(256, PIL.Image.Quantize.FASTOCTREE)
