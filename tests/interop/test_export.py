@@ -44,6 +44,7 @@ def echoed(name, steps=60):
 def small_blocks(monkeypatch):
     """Chunks and blocks of a few steps, so that episodes span several."""
     monkeypatch.setattr(format, "_BAND_BYTES", 500)
+    monkeypatch.setattr("rlsim.recording.create._latest", {})  # its empty files have the usual chunks
     monkeypatch.setattr(history, "_BLOCK_BYTES", 1)
     monkeypatch.setattr(tables, "_ROW_GROUP_BYTES", 2000)
 
