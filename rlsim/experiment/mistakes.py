@@ -27,6 +27,8 @@ def _place(function: FunctionType, line: int | None = None) -> str:
 
 def _assignment_to_self(function: FunctionType) -> dis.Instruction | None:
     code, copied = function.__code__, None
+    if dis.opmap["STORE_ATTR"] not in code.co_code[::2]:
+        return None
     for before, instruction in itertools.pairwise(dis.get_instructions(code)):
         owner = before.argval[-1] if before.opname.count("FAST") == 2 else before.argval  # 3.13 loads two at once
         if instruction.opname == "COPY":  # `self.name += 1` loads self first, and swaps it back to the top last

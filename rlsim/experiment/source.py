@@ -1,5 +1,6 @@
 """A hash of a plugin's code, by which a recording can tell that the plugin has changed."""
 
+import dis
 import functools
 import hashlib
 import inspect
@@ -34,6 +35,15 @@ def _pieces(module: ModuleType, folder: Path, seen: set[ModuleType]) -> Iterator
                 yield from _pieces(home, folder, seen)
 
 
+@functools.cache
+def globals_in(code: CodeType) -> frozenset[str]:
+    """The global names that code reads. A notebook's `x` is not among them because the code reads `state.x`."""
+    words = zip(code.co_code[::2], code.co_code[1::2], strict=True)  # `dis` would slow every start
+    read = (code.co_names[argument >> 1] for operation, argument in words if operation == dis.opmap["LOAD_GLOBAL"])
+    nested = (globals_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return frozenset(read if len(code.co_names) <= 128 else code.co_names).union(*nested)  # more need extended words
+
+
 def _compiled_pieces(value: Any, home: str, seen: set[Any]) -> Iterator[Any]:
     """What stands for the source of a notebook's class: its bytecode, and the helpers and constants that it uses."""
     if isinstance(value, CodeType):
@@ -44,7 +54,11 @@ def _compiled_pieces(value: Any, home: str, seen: set[Any]) -> Iterator[Any]:
         if isinstance(value, type):
             members = [*value.__bases__, *(one for name, one in vars(value).items() if not name.startswith("__"))]
         else:
-            members = [value.__code__, value.__defaults__, *map(value.__globals__.get, value.__code__.co_names)]
+            members = [
+                value.__code__,
+                value.__defaults__,
+                *map(value.__globals__.get, sorted(globals_in(value.__code__))),
+            ]
     elif isinstance(value, property | staticmethod):
         members = [value.fget if isinstance(value, property) else value.__func__]
     elif isinstance(value, list | tuple | dict):

@@ -104,12 +104,15 @@ def _convert(value: Any, kind: Any) -> Any:
     return value  # a type of the plugin's own
 
 
+def _is_word(kind: Any) -> bool:
+    return kind is type(None) or typing.get_origin(kind) is Literal
+
+
 def convert(value: Any, kind: Any) -> Any:
     """Raises `ValueError` if the value is not of that kind."""
     if hasattr(value, "tolist") and kind is not Any and not isinstance(value, kind if isinstance(kind, type) else ()):
         value = value.tolist()
-    words_first = sorted(_options(kind), key=lambda one: (typing.get_origin(one) or one) not in (type(None), Literal))
-    for option in words_first:
+    for option in sorted(_options(kind), key=_is_word, reverse=True):
         with contextlib.suppress(ValueError, TypeError, ArithmeticError):
             return _convert(value, option)
     raise ValueError

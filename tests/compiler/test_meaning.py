@@ -15,6 +15,7 @@ import numba
 import numpy as np
 import pytest
 
+from rlsim import Rng
 from rlsim.engine.compiler.program import Program
 
 MOVES = {0: (0, 1), 1: (1, 0), 2: (0, -1), 3: (-1, 0)}
@@ -159,6 +160,11 @@ class Student(Middle):
 
     def compiles_class_members(self, n):
         return self.area + self.doubled(n) + Student.GOAL[0] + ((n, 1) == self.GOAL) + self.shifted(n)
+
+    def compiles_draws(self, n):
+        rng = Rng(7, n, 0)
+        picks = rng.choice([1, 5]) + rng.choice(LEVELS) + rng.choice(self.holes)[0] + rng.choice(WIND)
+        return picks + rng.integers(10) + 10 * rng.integers(-3, 4) + rng.normal(deviation=2)
 
     def compiles_records(self, n):
         point = Point(n) if n % 2 else Point(y=0.5, x=1)._replace(x=n / 4)
@@ -340,6 +346,13 @@ def test_a_function_that_a_notebook_redefines_is_compiled_again():
     for body in "n + 1", "n + 2", "n - 2":
         exec(compile(f"def method(self, n): return {body}", "<cell>", "exec"), notebook := {"__name__": "__main__"})
         assert not failures_of(notebook["method"])
+
+
+def test_a_variable_named_like_an_attribute_does_not_recompile():
+    exec("def method(self, n): return self.size", notebook := {"__name__": "__main__", "size": 1})
+    first = program_for(notebook["method"])[0]
+    notebook["size"] = 2
+    assert program_for(notebook["method"])[0].result is first.result
 
 
 @pytest.mark.parametrize("harm", ["cut", "flipped", "unwritable"])

@@ -13,6 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from rlsim.experiment.source import globals_in
+
 _KNOWN_TO_NUMBA = sys.stdlib_module_names | {"numpy", "numba"}
 
 
@@ -48,7 +50,7 @@ def names_in(code: CodeType) -> frozenset[str]:
 def references(function: FunctionType) -> dict[str, Any]:
     """The globals and closure variables that a function uses."""
     scope = function.__globals__
-    found = {name: scope[name] for name in sorted(names_in(function.__code__)) if name in scope}
+    found = {name: scope[name] for name in sorted(globals_in(function.__code__)) if name in scope}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         found[name] = cell.cell_contents if name != "__class__" else None  # the layout resolves `super()`
     return {name: undecorated(value) for name, value in found.items()}
