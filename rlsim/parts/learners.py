@@ -1,7 +1,7 @@
 """The settings and checks that agents share."""
 
 from functools import cached_property
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import attrs
 
@@ -45,7 +45,7 @@ class GradientAgent(DiscountingAgent):
     optimizer: Literal["adam", "sgd"] = setting("adam", "sgd takes plain gradient steps")
     entropy_bonus: float = setting(0.0, "weight of the policy's entropy in what is maximised", at_least=0)
 
-    reports = ("loss", "entropy", "gradient_norm")
+    reports: ClassVar[tuple[str, ...]] = ("loss", "entropy", "gradient_norm")
 
     def usual_rate(self) -> float:
         return float(self.policy.stride)

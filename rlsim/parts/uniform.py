@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from rlsim.contract.errors import InputError
+from rlsim.contract.math import single
 from rlsim.contract.problem import Problem
 from rlsim.contract.rng import Rng
 from rlsim.contract.spaces import Array, element_names, whole_elements
@@ -68,7 +69,7 @@ class _AnyPoint:
         inside = len(action) == len(self.point)
         for index in range(len(self.point) * inside):
             low, high = self.low[index], self.low[index] + self.width[index]
-            inside &= np.float32(low) <= np.float32(action[index]) <= np.float32(high)
+            inside &= single(low) <= single(action[index]) <= single(high)
         return self.density if inside else 0.0
 
 

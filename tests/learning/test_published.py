@@ -31,9 +31,10 @@ def test_sutton_and_barto_example_6_6(example):
 
 def test_auer_theorem_1():
     settings = {"rewards": "bernoulli", "means": [0.9, 0.6], "c": 1.41421356, "scale": 1}
-    regret = rlsim.run("bandit", "ucb", steps=100_000, runs=30, seed=0, **settings)["regret"].sum(axis=0)
+    played = rlsim.run("bandit", "ucb", steps=100_000, runs=200, seed=0, keep="summary", **settings)
+    regret = played.read("totals/info/regret")[-1]
     assert regret.max() < 8 * math.log(100_000) / 0.3 + (1 + math.pi**2 / 3) * 0.3
-    assert regret.mean() == pytest.approx(69, abs=7)
+    assert regret.mean() == pytest.approx(69, abs=4)
 
 
 def test_the_classic_cartpole_recipe_improves_but_does_not_solve(example):

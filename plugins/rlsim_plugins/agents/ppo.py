@@ -92,9 +92,14 @@ class ProximalPolicyOptimization(GradientAgent):
     def start(self, rng: Rng) -> Notes:
         problem, rows = self.problem, self.rollout
         allowed = np.ones((rows if problem.restricted else 1, problem.choices), np.uint8)
-        numbers = (np.zeros(rows) for _ in range(3))
         rollout = Rollout(
-            zeros(problem.observations, rows), allowed, zeros(problem.actions, rows), *numbers, np.zeros(rows, bool)
+            observation=zeros(problem.observations, rows),
+            allowed=allowed,
+            action=zeros(problem.actions, rows),
+            log_probability=np.zeros(rows),
+            target=np.zeros(rows),
+            advantage=np.zeros(rows),
+            ended=np.zeros(rows, bool),
         )
         return Notes(
             rollout, self.network.initial(rng, last_gain=0.0), self.critic_climber.start(), self.climber.start()

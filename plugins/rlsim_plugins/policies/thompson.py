@@ -30,8 +30,10 @@ class Thompson(TablePolicy):
     posterior: Literal["gaussian", "beta"] | Auto = setting(AUTO, "auto is beta on a bandit that pays 0 or 1")
 
     def prepare(self) -> Self:
-        usual = "beta" if self.problem.bandit and self.problem.binary_rewards else "gaussian"
-        return attrs.evolve(super().prepare(), posterior=usual if self.posterior == AUTO else self.posterior)
+        if self.posterior != AUTO:
+            return super().prepare()
+        coins = self.problem.bandit and self.problem.binary_rewards
+        return attrs.evolve(super().prepare(), posterior="beta" if coins else "gaussian")
 
     @cached_property
     def beta(self) -> bool:
