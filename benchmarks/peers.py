@@ -3,8 +3,8 @@
     make bench                           everything, in an environment of its own
     python benchmarks/peers.py cartpole  only some of: cartpole, ucb, pg, ppo, small
 
-rlsim is timed as the whole `rlsim` process with a warm compile cache, so its start-up counts against it. A peer is
-timed inside its process, after imports and compilation, at the best of several batch sizes.
+Imports and compilation are left out of both sides' rates. rlsim is timed through its command, less the time of a
+one-step run. A peer is timed inside its process, at the best of several batch sizes.
 """
 
 import json
@@ -26,14 +26,14 @@ def rival(name):
 
 
 def rate(line, runs, steps):
-    """Steps a second."""
-    rlsim(f"run {line} --steps 2 -o a.h5 --force")
+    """Steps a second, beyond the time that a run of one step takes to start and stop."""
 
-    def once():
-        Path("a.h5").unlink()
+    def once(steps):
+        Path("a.h5").unlink(missing_ok=True)
         return seconds(rlsim, f"run {line} --runs {runs} --steps {steps} --seed 0 -o a.h5")
 
-    return runs * steps / best_of(once)
+    fixed = best_of(lambda: once(1), 3)
+    return runs * steps / (best_of(lambda: once(steps), 4) - fixed)
 
 
 def row(work, ours, peer, theirs, goal):
@@ -43,12 +43,12 @@ def row(work, ours, peer, theirs, goal):
 def cartpole():
     unrecorded = {"Gymnasium's vectorised CartPole": rival("gymnasium_vector"), "gymnax": rival("gymnax_random")}
     fastest = max(unrecorded, key=unrecorded.get)
-    steps = 300_000
+    steps = 100_000
     recorded, size = rate("cartpole random", 1024, steps), Path("a.h5").stat().st_size / (1024 * steps)
     for peer, theirs in unrecorded.items():
         yield row("`cartpole random`, 1,024 runs, recorded", recorded, f"{peer}, not recording", theirs, 2)
     yield row("the same", recorded, "gymnax writing raw arrays with h5py", rival("gymnax_h5py"), 4)
-    summary = rate("cartpole random --keep summary", 1024, 2_000_000)
+    summary = rate("cartpole random --keep summary", 1024, 500_000)
     yield row("the same with `--keep summary`", summary, f"{fastest}, not recording", unrecorded[fastest], 8)
     yield "size of the recorded file", f"{size:.1f} bytes a step", "uncompressed", "35", "", "at most 18"
 
@@ -56,20 +56,20 @@ def cartpole():
 def ucb():
     yield row(
         "`throw ucb`, 1 run, recorded",
-        rate("throw ucb", 1, 100_000_000),
+        rate("throw ucb", 1, 20_000_000),
         "a JAX scan, not recording",
         rival("ucb_one"),
         3,
     )
     yield row(
-        "`throw ucb`, 256 runs, recorded", rate("throw ucb", 256, 800_000), "JAX scan and vmap", rival("ucb_many"), 4
+        "`throw ucb`, 256 runs, recorded", rate("throw ucb", 256, 200_000), "JAX scan and vmap", rival("ucb_many"), 4
     )
 
 
 def pg():
     yield row(
         "`cartpole pg`, 256 runs, recorded",
-        rate("cartpole pg", 256, 600_000),
+        rate("cartpole pg", 256, 200_000),
         "REINFORCE in JAX on gymnax",
         rival("reinforce"),
         2,

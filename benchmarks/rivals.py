@@ -11,8 +11,8 @@ import time
 import numpy as np
 from timing import best_of, seconds
 
-BATCHES = (256, 1024, 4096, 16384, 65536)
-STEPS = 20_000_000  # in one timing
+BATCHES = (1024, 4096, 16384, 65536)
+STEPS = 10_000_000  # in one timing
 
 
 def fastest(prepare, batches, steps=STEPS):

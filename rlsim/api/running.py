@@ -7,7 +7,7 @@ from typing import Any
 
 from rlsim.api.asking import requested
 from rlsim.api.recording import Recording, Source, open
-from rlsim.contract.errors import InputError, log
+from rlsim.contract.errors import log
 from rlsim.engine.recorder import OnCommit
 from rlsim.experiment.request import is_toml
 from rlsim.experiment.values import count

@@ -48,6 +48,12 @@ def polynomial(x: float, coefficients: tuple[float, ...]) -> float:
     return total
 
 
+def _quick_polynomial(x: float, high: tuple[float, ...], middle: tuple[float, ...], low: tuple[float, ...]) -> float:
+    """In three pieces that the processor works on at once. `middle` and `low` have four coefficients each."""
+    fourth = (x * x) * (x * x)
+    return (polynomial(x, high) * fourth + polynomial(x, middle)) * fourth + polynomial(x, low)
+
+
 def ordered(x: float) -> int:
     """An integer that sorts as the float does."""
     word = bits(x + 0.0)  # -0.0 becomes 0.0
@@ -68,6 +74,11 @@ def wrap(x: float, low: float, high: float) -> float:
     """The same place on a circle that runs from `low` to `high`."""
     period = high - low
     return clip(x - period * float(np.floor((x - low) / period)), low, high)
+
+
+def confine(x: float, low: float, high: float, circular: bool) -> float:
+    """What the environment receives of a continuous action."""
+    return wrap(x, low, high) if circular else clip(x, low, high)
 
 
 def radians(angle: float) -> float:
@@ -106,7 +117,9 @@ def _exp_parts(x: float) -> tuple[int, float]:
     rounded = x * (1 / 0.6931471805599453) + _ROUNDER
     doublings = rounded - _ROUNDER
     rest = (x - doublings * _LN2_HIGH) - doublings * _LN2_LOW
-    return bits(rounded) - bits(_ROUNDER), rest + rest * rest * polynomial(rest, _EXPM1)
+    return bits(rounded) - bits(_ROUNDER), rest + rest * rest * _quick_polynomial(
+        rest, _EXPM1[:4], _EXPM1[4:8], _EXPM1[8:]
+    )
 
 
 def _two_to(power: int) -> float:
@@ -138,7 +151,7 @@ def log(x: float) -> float:
     doublings = power - (200.0 if tiny else 0.0)
     ratio = (factor - 1.0) / (factor + 1.0)
     square = ratio * ratio
-    small = 2.0 * ratio * square * polynomial(square, _ATANH) + doublings * _LN2_LOW
+    small = 2.0 * ratio * square * _quick_polynomial(square, _ATANH[:2], _ATANH[2:6], _ATANH[6:]) + doublings * _LN2_LOW
     result = doublings * _LN2_HIGH + (2.0 * ratio + small)
     if 0 < x < math.inf:
         return result

@@ -9,7 +9,7 @@ from rlsim.contract.problem import Problem
 from rlsim.engine import banks
 from rlsim.engine.crew import default_threads
 
-_LANES = 64
+_LANES = 256  # fewer would cost more Python for each step; more, the cache
 
 
 def team_width(runs: int, threads: int | None) -> int:
@@ -17,7 +17,7 @@ def team_width(runs: int, threads: int | None) -> int:
     threads = threads or default_threads()
     teams = min(math.ceil(runs / _LANES), max(32, 4 * threads))
     width = math.ceil(runs / (math.ceil(teams / threads) * threads))
-    return width if width < _LANES else math.ceil(width / 16) * 16
+    return width if width < 64 else min(runs, math.ceil(width / 16) * 16)
 
 
 def require_memory(problem: Problem, examples: Mapping[str, Any], runs: int) -> None:

@@ -11,7 +11,7 @@ import attrs
 
 from rlsim.contract.agent import Agent, Step
 from rlsim.contract.environment import Environment
-from rlsim.contract.math import clip, wrap
+from rlsim.contract.math import confine
 from rlsim.contract.rng import AGENT, ENVIRONMENT, POLICY, RESET, Rng
 from rlsim.contract.rows import flat, load, store
 from rlsim.contract.spaces import Array
@@ -253,8 +253,7 @@ class Tile:
                 if not math.isfinite(narrow[index]):
                     raise Violation("its action is not finite", "action")
                 wide[index] = narrow[index]
-                value = wide[index]
-                applied[index] = wrap(value, low, high) if self.action_circular[element] else clip(value, low, high)
+                applied[index] = confine(wide[index], low, high, self.action_circular[element])
 
     def accept_outcomes(self, step: int) -> bool:
         """Check the rewards, add up the totals and apply the time limit. Returns whether an episode ended."""

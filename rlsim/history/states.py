@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rlsim.contract.errors import InputError
-from rlsim.contract.math import clip, wrap
+from rlsim.contract.math import confine
 from rlsim.contract.rng import ENVIRONMENT, Rng, run_keys
 from rlsim.contract.spaces import Discrete, Space, zeros
 from rlsim.history.history import History
@@ -21,7 +21,7 @@ def _applied(space: Space, action: Any) -> Any:
     if isinstance(space, Discrete):
         return int(action)
     pairs = zip(space.elements, action.tolist(), strict=True)
-    return np.array([(wrap if one.circular else clip)(x, one.low, one.high) for one, x in pairs], zeros(space).dtype)
+    return np.array([confine(x, one.low, one.high, one.circular) for one, x in pairs], zeros(space).dtype)
 
 
 class States:

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 
 from rlsim.contract import spaces
-from rlsim.contract.math import clip, wrap
+from rlsim.contract.math import confine
 from rlsim.contract.rng import ENVIRONMENT, MASK, RESET, Rng, run_keys
 from rlsim.contract.rows import load, store
 from rlsim.experiment.cast import prepared, problem_of
@@ -91,5 +91,5 @@ class Adapter(gymnasium.Env[Any, Any]):
         for index, (value, one, whole) in enumerate(places):
             if not np.isfinite(value) or (whole and not one.low <= value <= one.high):
                 raise ValueError(f"{action!r} is not in {self.action_space}")
-            applied[index] = (wrap if one.circular else clip)(value, one.low, one.high)
+            applied[index] = confine(value, one.low, one.high, one.circular)
         return applied

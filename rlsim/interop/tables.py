@@ -70,14 +70,14 @@ def table(problem: Problem, block: Transitions, episodes: Array) -> Table:
     return named
 
 
-def _as_text(label: str) -> str:
+def as_text(label: str) -> str:
     """Spreadsheets take a leading apostrophe to mean text. Labels that have one get another, so this can be undone."""
     return f"'{label}" if label.lstrip().startswith(_FORMULA_STARTS) or label.startswith(("'", "\t", "\r")) else label
 
 
 def _cells(values: Array) -> list[object]:
     if values.dtype == object:
-        return list(map(_as_text, values))
+        return list(map(as_text, values))
     # A float32 is written as the float64 that it equals, so it reads back exactly as either.
     return list((values.astype(np.uint8) if values.dtype == bool else values).tolist())
 

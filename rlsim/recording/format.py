@@ -137,7 +137,7 @@ def step_bytes(header: Header) -> int:
 
 def band_height(header: Header, width: int) -> int:
     """How many steps a chunk holds."""
-    return max(1, min(_CHUNK_BYTES // width, _BAND_BYTES // header.runs) // step_bytes(header))
+    return max(1, min(_CHUNK_BYTES * (1 + (width > 64)) // width, _BAND_BYTES // header.runs) // step_bytes(header))
 
 
 def chunk_shape(column: Column, header: Header, width: int) -> tuple[int, ...]:

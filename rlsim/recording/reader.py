@@ -24,14 +24,15 @@ from rlsim.recording.catalog import Catalog, read_catalog
 from rlsim.recording.claim import is_live
 from rlsim.recording.header import Budget
 from rlsim.recording.opening import open_to_read
-from rlsim.recording.stream import read_box
+from rlsim.recording.stream import Kept, bytes_touched, read_box
 from rlsim.recording.superblock import read_superblock
 
 T = TypeVar("T")
 
 _HDF5_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError, OverflowError)
 _TRIES = 4  # a live file can change between two reads of its index
-_THREADED_BYTES = 4 << 20
+_THREADED_BYTES = 12 << 20
+_KEPT_BYTES = 48 << 20
 
 
 class Reader:
@@ -42,6 +43,7 @@ class Reader:
         self._identity: tuple[int, ...] = ()
         self._catalog: Catalog | None = None
         self._runs: dict[str, Array] = {}
+        self._kept: dict[str, Kept] = {}
         self.header, self.counts, self.columns, self.chunks = self.with_file(self._first_look)
 
     def _first_look(self, file: Any) -> Catalog:
@@ -72,7 +74,7 @@ class Reader:
                 self._catalog = read_catalog(file, self._location, superblock.unclosed)
                 self._was_unclosed = superblock.unclosed
                 self._require_same_recording(self._catalog)
-                self._identity = identity
+                self._identity, self._kept = identity, {}
             yield file
 
     def _require_same_recording(self, now: Catalog) -> None:
@@ -129,6 +131,12 @@ class Reader:
             boxes[path] = box
         size = sum(math.prod(map(len, box)) * self.columns[path].dtype.itemsize for path, box in boxes.items())
 
+        # Reading run after run, or a few rows at a time, would otherwise inflate the same chunks again and again.
+        touched = sum(bytes_touched(box, self.chunks[path], self.columns[path].dtype) for path, box in boxes.items())
+        keeping = 2 * size < touched < _KEPT_BYTES
+        if sum(chunk.nbytes for kept in list(self._kept.values()) for chunk in list(kept.values())) > _KEPT_BYTES:
+            self._kept = {}
+
         def read(file: Any) -> dict[str, Array]:
             assert self._catalog is not None
             found = {}
@@ -137,10 +145,12 @@ class Reader:
                     found[path] = self._runs[path][box[0].start : box[0].stop].copy()
                     continue
                 try:
-                    mapper = _pool().map if size > _THREADED_BYTES else map
-                    found[path] = read_box(
-                        h5py.h5d.open(file.id, path.encode()), self._catalog.chunks[path], box, mapper
+                    dataset, mapper = (
+                        h5py.h5d.open(file.id, path.encode()),
+                        _pool().map if touched > _THREADED_BYTES else map,
                     )
+                    kept = self._kept.setdefault(path, {}) if keeping else None
+                    found[path] = read_box(dataset, self._catalog.chunks[path], box, mapper, kept)
                 except _HDF5_ERRORS as error:
                     raise ValueError(f"in {path}, between rows {box[0].start:,} and {box[0].stop:,}, {error}") from None
             return found

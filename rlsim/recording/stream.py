@@ -14,20 +14,37 @@ from h5py._objects import phil
 from rlsim.contract.spaces import Array
 from rlsim.recording import chunks
 
+Kept = dict[tuple[tuple[int, ...], int], Array]  # decoded chunks, by corner and by the rows that were checked
 
-def read_box(dataset: Any, chunk: tuple[int, ...], box: Sequence[range], mapper: Any = map) -> Array:
-    """The values in a box of indices. `dataset` is a low-level identifier; `mapper` may run in threads."""
+
+def bytes_touched(box: Sequence[range], chunk: tuple[int, ...], dtype: Any) -> int:
+    """The size of the chunks that a box overlaps."""
+    spans = (-(-span.stop // size) * size - span.start // size * size for span, size in zip(box, chunk, strict=True))
+    return int(math.prod(spans) * dtype.itemsize)
+
+
+def read_box(
+    dataset: Any, chunk: tuple[int, ...], box: Sequence[range], mapper: Any = map, kept: Kept | None = None
+) -> Array:
+    """The values in a box of indices. `dataset` is a low-level identifier; `mapper` may run in threads.
+
+    Chunks are taken from `kept`, and left there.
+    """
     dtype = dataset.dtype
     values = np.empty([len(span) for span in box], dtype)
 
     def fill(corner: tuple[int, ...]) -> None:
-        data = dataset.read_direct_chunk(corner)[1]
         source, goal = [], []
         for span, first, size in zip(box, corner, chunk, strict=True):
             start, stop = max(span.start, first), min(span.stop, first + size)
             source.append(slice(start - first, stop - first))
             goal.append(slice(start - span.start, stop - span.start))
-        values[tuple(goal)] = chunks.decode(data, chunk, dtype, source[0].stop)[tuple(source)]
+        key = corner, source[0].stop
+        if (decoded := (kept or {}).get(key)) is None:
+            decoded = chunks.decode(dataset.read_direct_chunk(corner)[1], chunk, dtype, source[0].stop)
+            if kept is not None:
+                kept[key] = decoded
+        values[tuple(goal)] = decoded[tuple(source)]
 
     list(mapper(fill, chunks.corners(box, chunk)))
     return values

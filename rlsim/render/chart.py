@@ -17,6 +17,7 @@ from matplotlib.rcsetup import cycler
 from rlsim.contract.errors import InputError
 from rlsim.contract.scene import COLOURS
 from rlsim.history.history import History
+from rlsim.interop.tables import as_text
 
 INK, GREY, FAINT, PAPER = (COLOURS[name][0] for name in ("ink", "grey", "faint", "paper"))
 BLUE, ORANGE = COLOURS["blue"][0], COLOURS["orange"][0]  # "C0" would be looked up later, outside the style
@@ -115,7 +116,6 @@ class Chart(Figure):
 
 
 def _cell(value: Any) -> Any:
-    """A spreadsheet would run text that looks like a formula."""
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
+    if isinstance(value, str):
+        return as_text(value)
     return "" if value != value else value

@@ -28,10 +28,12 @@ class Layout:
     members: tuple[tuple[str, "Layout"], ...] = ()
     methods: tuple[tuple[str, FunctionType, bool], ...] = ()  # name, function, and whether it takes `self`
 
-    def describe(self) -> tuple[Any, ...]:
-        """Everything about the layout that compiled code depends on."""
-        detail = self.detail.__name__ if self.kind == "part" else self.detail
-        return self.kind, detail, [(name, member.describe()) for name, member in self.members], self.methods
+    def describe(self, code: list[Any]) -> str:
+        """The types, as text. The functions and tuple classes that it refers to are added to `code`."""
+        code += [function for _, function, _ in self.methods] + [self.detail] * (self.kind == "tuple")
+        detail = self.detail.__name__ if isinstance(self.detail, type) else self.detail
+        members = ",".join(f"{name}={member.describe(code)}" for name, member in self.members)
+        return f"{self.kind}{detail!r}({members}){[(name, bound) for name, _, bound in self.methods]}"
 
 
 def _is_number(value: Any) -> bool:
@@ -92,17 +94,18 @@ def _methods(
     cls: type, names: frozenset[str], unread: Collection[str]
 ) -> tuple[list[tuple[str, FunctionType, bool]], frozenset[str]]:
     """The methods that the names lead to, and all the names that those methods and their helpers mention."""
-    methods, waiting, supers = [], set(names), dict[str, Any]()
+    methods, supers, own = [], dict[str, Any](), set(dir(cls))
+    waiting = own & names
     while waiting:
         name = waiting.pop()
-        found = inspect.getattr_static(cls, name, None) if hasattr(cls, name) else supers.get(name)
+        found = inspect.getattr_static(cls, name, None) if name in own else supers.get(name)
         function = found.__func__ if isinstance(found, staticmethod) else found
         if inspect.isfunction(function):
             methods.append((name, function, function is found))
         if inspect.isfunction(function) and name not in unread:
             supers |= _supers(cls, function)
             mentioned = names_reached(function).union(supers)
-            waiting |= mentioned - names
+            waiting |= (mentioned - names) & own.union(supers)
             names |= mentioned
     return sorted(methods, key=lambda method: method[0]), names
 

@@ -75,13 +75,11 @@ def _polynomial(x: Any, coefficients: Any) -> Resolved:
     return Resolved(types.float64, (types.float64, kind), emit)
 
 
-PRIMITIVES: dict[Any, Target] = {
-    function: Target(function, resolve)
-    for function, resolve in (
-        (Rng.tick, _tick),
-        (math.bits, functools.partial(_reinterpret, types.float64, types.int64)),
-        (math.from_bits, functools.partial(_reinterpret, types.int64, types.float64)),
-        (math.polynomial, _polynomial),
-        *ROWS,
-    )
-}
+_RESOLVERS: list[tuple[Any, Any]] = [
+    (Rng.tick, _tick),
+    (math.bits, functools.partial(_reinterpret, types.float64, types.int64)),
+    (math.from_bits, functools.partial(_reinterpret, types.int64, types.float64)),
+    (math.polynomial, _polynomial),
+    *ROWS,
+]
+PRIMITIVES = {function: Target(function, resolve) for function, resolve in _RESOLVERS}

@@ -31,8 +31,8 @@ class Program:
     def __init__(self, example: Any, entry: str, stages: Mapping[str, bool], title: str) -> None:
         layout = survey_part(example, frozenset([entry]), unread=[name for name in stages if not stages[name]])
         self._layout, self._stages = layout, list(stages)
-        digest = Digest()
-        digest.add((cache.toolchain(), entry, dict(stages), layout.describe()))
+        digest, code = Digest(), list[Any]()
+        digest.add((repr((cache.toolchain(), entry, dict(stages))), layout.describe(code), code))
         key = digest.hex()
         if key not in _loaded:
             found = cache.load(key)

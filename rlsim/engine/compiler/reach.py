@@ -58,6 +58,10 @@ def references(function: FunctionType) -> dict[str, Any]:
 
 def names_reached(function: FunctionType) -> frozenset[str]:
     """The names that a function mentions, and those of the helpers that it may hand its arguments to."""
+    return (_names_reached_once if is_ours(function) else _names_reached)(function)
+
+
+def _names_reached(function: FunctionType) -> frozenset[str]:
     names: set[str] = set()
     seen, waiting = set(), [(function, frozenset[str]())]
     while waiting:
@@ -72,6 +76,9 @@ def names_reached(function: FunctionType) -> frozenset[str]:
             (one, frozenset() if inspect.isfunction(one) else used) for one in inside.values() if _is_theirs(one)
         ]
     return frozenset(names)
+
+
+_names_reached_once = functools.cache(_names_reached)
 
 
 def is_ours(value: Any) -> bool:
@@ -113,9 +120,9 @@ def _in_fixed_order(constant: Any) -> Any:
 class Digest:
     """A hash of values and of everything that compiled code would reach through them."""
 
-    def __init__(self) -> None:
+    def __init__(self, within: FunctionType | None = None) -> None:
         self._hash = hashlib.sha256()
-        self._seen: dict[Any, int] = {}
+        self._seen: dict[Any, int] = {within: 0}  # `within` may call itself
 
     def hex(self) -> str:
         return self._hash.hexdigest()[:32]
@@ -154,8 +161,21 @@ class Digest:
             self._note(self._seen[identity])
             return
         self._seen[identity] = len(self._seen)
-        if inspect.isfunction(value):
-            self._note(value.__qualname__, _code_digest(value.__code__))
-            self.add((value.__defaults__, value.__kwdefaults__, references(value)), names_in(value.__code__))
-        else:
+        if not inspect.isfunction(value):
             self.add(members(value, names), names)
+        elif is_ours(value):
+            self._note(_digest_of_ours(value))
+        else:
+            self.add_function(value)
+
+    def add_function(self, function: FunctionType) -> None:
+        self._note(function.__qualname__, _code_digest(function.__code__))
+        self.add((function.__defaults__, function.__kwdefaults__, references(function)), names_in(function.__code__))
+
+
+@functools.cache
+def _digest_of_ours(function: FunctionType) -> str:
+    """Unlike a plugin's, rlsim's own code and constants do not change while a process runs."""
+    digest = Digest(within=function)
+    digest.add_function(function)
+    return digest.hex()

@@ -1,0 +1,148 @@
+"""Times every command, as a function and as a process, on shapes that nothing was tuned for, each at three sizes.
+
+    python benchmarks/wide.py          everything; a quarter of an hour
+    python benchmarks/wide.py shapes   only some of: shapes, pairings, commands, tiny
+
+Time must grow no faster than the job. "Growth" is the time at 100× over ten times that at 10×, so 1 is linear.
+"""
+
+import contextlib
+import logging
+import sys
+from pathlib import Path
+
+import attrs
+import numpy as np
+from timing import machine, scratch, seconds, table
+from timing import rlsim as command
+
+import rlsim
+
+CLIFF = Path(__file__).parents[1].resolve() / "examples/cliff.py"
+SIZES = (1, 10, 100)
+
+
+@attrs.frozen
+class Screen(rlsim.Environment):
+    """84 × 84 colour images."""
+
+    def describe(self):
+        pixels = rlsim.Box([rlsim.Dimension("pixel", 0, 255)], (84, 84, 3), "uint8")
+        return rlsim.Problem(observations=pixels, actions=rlsim.Discrete(3), time_limit=200)
+
+    def reset(self, rng):
+        return np.zeros((84, 84, 3), np.uint8)
+
+    def step(self, state, action, rng):
+        state[rng.integers(84), rng.integers(84), action] = rng.integers(256)
+        return rlsim.Outcome(state, 1.0)
+
+
+def record(environment, policy, steps, **options):
+    Path("a.h5").unlink(missing_ok=True)
+    return rlsim.run(environment, policy, steps=steps, seed=0, out="a.h5", **options)
+
+
+def growth(times):
+    return [*(f"{took:.2f}" for took in times), f"{times[2] / times[1] / 10:.2f}"]
+
+
+def scaled(name, environment, policy, steps, **options):
+    record(environment, policy, 1, **options)
+    times = [seconds(record, environment, policy, steps * size, **options) for size in SIZES]
+    proof = seconds(rlsim.verify, "a.h5", plugins=[Screen, CLIFF])
+    rate = steps * SIZES[-1] * options.get("runs", 1) / times[-1]
+    return name, f"{steps:,}", *growth(times), f"{rate / 1e6:.3g}M", f"{proof / times[-1]:.2f}"
+
+
+RUN_HEADS = ("Job", "Steps a run at 1×", "1× (s)", "10×", "100×", "Growth", "Steps/s", "verify ÷ run")
+
+
+def shapes():
+    jobs = [
+        *(
+            (f"`cartpole random`, {runs:,} runs", "cartpole", "random", 600_000 // (runs + 2), {"runs": runs})
+            for runs in (1, 3, 65, 100_000)
+        ),
+        ("`cartpole pg`, 100,000 runs", "cartpole", "pg", 2, {"runs": 100_000}),
+        ("`bandit eg`, 100,000 runs", "bandit", "eg", 2, {"runs": 100_000}),
+        ("`throw ucb`, 10,000 actions", "throw", "ucb", 2000, {"angle_step": 0.009}),
+        ("`throw eg`, 10,000 actions, 65 runs", "throw", "eg", 100, {"angle_step": 0.009, "runs": 65}),
+        ("84 × 84 × 3 images", Screen, "random", 500, {}),
+        ("examples/cliff.py, `eg`", "cliff", "eg", 200_000, {"plugins": [CLIFF]}),
+        ("`gym:CartPole-v1 pg`", "gym:CartPole-v1", "pg", 1000, {}),
+    ]
+    table(RUN_HEADS, (scaled(*job[:4], **job[4]) for job in jobs))
+
+
+def pairings():
+    def rows():
+        names = {
+            role: [one.name for one in rlsim.list_plugins() if one.role == role] for role in ("environment", "policy")
+        }
+        for environment in names["environment"]:
+            for policy in names["policy"]:
+                with contextlib.suppress(rlsim.InputError):  # the pairing is refused
+                    yield scaled(f"`{environment} {policy}`, 8 runs", environment, policy, 2000, runs=8)
+
+    table(RUN_HEADS, rows())
+
+
+def commands():
+    def uses(steps):
+        late = steps - 10
+        return {
+            "info a.h5": lambda: rlsim.info("a.h5"),
+            "replay a.h5": lambda: (
+                rlsim.open("a.h5").episode() if episodic else rlsim.open("a.h5").transitions(0, slice(-20, None))
+            ),
+            f"explain a.h5 --step {late}": lambda: rlsim.explain("a.h5", late),
+            "verify a.h5": lambda: rlsim.verify("a.h5"),
+            "diff a.h5 a.h5": lambda: rlsim.diff("a.h5", "a.h5"),
+            f"fork a.h5 --at {late} -o b.h5 --force": lambda: rlsim.fork("a.h5", at=late, out="b.h5", force=True),
+            "replay a.h5 -o a.html --force": lambda: rlsim.replay("a.h5", out="a.html", force=True),
+            "plot learning a.h5 -o a.png --force": lambda: rlsim.plot("learning", "a.h5", out="a.png", force=True),
+            "report a.h5 -o a.html --force": lambda: rlsim.report("a.h5", out="a.html", force=True),
+            "compare a.h5 b.h5": lambda: rlsim.compare("a.h5", "b.h5"),
+            "evaluate a.h5 --policy random": lambda: rlsim.evaluate("a.h5", policy="random"),
+            "export a.h5 -o a.parquet --force": lambda: rlsim.export("a.h5", out="a.parquet", force=True),
+        }
+
+    for environment, policy, episodic in ("cartpole", "pg", True), ("slots", "eg", False):  # noqa: B007
+        results = {}
+        for size in (1, *SIZES):  # the first pass compiles and imports
+            record(environment, policy, 25_000 * size, runs=4)
+            for index, (line, function) in enumerate(uses(25_000 * size).items()):
+                results.setdefault(index, []).append((line, seconds(function), seconds(command, line)))
+        rows = (
+            (
+                f"`{line.split()[0]}`{' to a page' * line.startswith('replay a.h5 -o')}",
+                *growth(inside),
+                *growth(outside)[:3],
+            )
+            for (line, *_), inside, outside in (zip(*sizes[1:], strict=True) for sizes in results.values())
+        )
+        heads = "100k steps (s)", "1M", "10M", "Growth", "As a process: 100k", "1M", "10M"
+        table((f"On `{environment} {policy}`", *heads), rows)
+
+
+def tiny():
+    import psutil
+
+    def rows():
+        for calls in (10, 200, 2000):
+            took = seconds(lambda: [record("throw", "ucb", 100) and None for _ in range(calls)])  # noqa: B023
+            yield f"{calls:,}", f"{took / calls * 1000:.1f}", f"{psutil.Process().memory_info().rss / 1e6:.0f}"
+
+    record("throw", "ucb", 1)
+    table(("Calls of `rlsim.run`, 100 steps each", "ms a call", "MB in use after"), rows())
+
+
+if __name__ == "__main__":
+    logging.disable()
+    parts = {part.__name__: part for part in (shapes, pairings, commands, tiny)}
+    print(machine())
+    with scratch():
+        for name in sys.argv[1:] or parts:
+            parts[name]()
+            print()
