@@ -33,7 +33,7 @@ def rate(line, runs, steps):
         return seconds(rlsim, f"run {line} --runs {runs} --steps {steps} --seed 0 -o a.h5")
 
     fixed = best_of(lambda: once(1), 3)
-    return runs * steps / (best_of(lambda: once(steps), 4) - fixed)
+    return runs * steps / (best_of(lambda: once(steps), 5) - fixed)
 
 
 def row(work, ours, peer, theirs, goal):
@@ -43,7 +43,7 @@ def row(work, ours, peer, theirs, goal):
 def cartpole():
     unrecorded = {"Gymnasium's vectorised CartPole": rival("gymnasium_vector"), "gymnax": rival("gymnax_random")}
     fastest = max(unrecorded, key=unrecorded.get)
-    steps = 100_000
+    steps = 50_000
     recorded, size = rate("cartpole random", 1024, steps), Path("a.h5").stat().st_size / (1024 * steps)
     for peer, theirs in unrecorded.items():
         yield row("`cartpole random`, 1,024 runs, recorded", recorded, f"{peer}, not recording", theirs, 2)
@@ -62,14 +62,14 @@ def ucb():
         3,
     )
     yield row(
-        "`throw ucb`, 256 runs, recorded", rate("throw ucb", 256, 200_000), "JAX scan and vmap", rival("ucb_many"), 4
+        "`throw ucb`, 256 runs, recorded", rate("throw ucb", 256, 120_000), "JAX scan and vmap", rival("ucb_many"), 4
     )
 
 
 def pg():
     yield row(
         "`cartpole pg`, 256 runs, recorded",
-        rate("cartpole pg", 256, 200_000),
+        rate("cartpole pg", 256, 120_000),
         "REINFORCE in JAX on gymnax",
         rival("reinforce"),
         2,

@@ -61,7 +61,13 @@ RUN_HEADS = ("Job", "Steps a run at 1×", "1× (s)", "10×", "100×", "Growth", 
 def shapes():
     jobs = [
         *(
-            (f"`cartpole random`, {runs:,} runs", "cartpole", "random", 600_000 // (runs + 2), {"runs": runs})
+            (
+                f"`cartpole random`, {runs:,} run{'s' * (runs > 1)}",
+                "cartpole",
+                "random",
+                600_000 // (runs + 2),
+                {"runs": runs},
+            )
             for runs in (1, 3, 65, 100_000)
         ),
         ("`cartpole pg`, 100,000 runs", "cartpole", "pg", 2, {"runs": 100_000}),
@@ -129,13 +135,19 @@ def commands():
 def tiny():
     import psutil
 
+    record("throw", "ucb", 1)
+    before = psutil.Process().memory_info().rss
+
     def rows():
         for calls in (10, 200, 2000):
             took = seconds(lambda: [record("throw", "ucb", 100) and None for _ in range(calls)])  # noqa: B023
-            yield f"{calls:,}", f"{took / calls * 1000:.1f}", f"{psutil.Process().memory_info().rss / 1e6:.0f}"
+            yield (
+                f"{calls:,}",
+                f"{took / calls * 1000:.1f}",
+                f"{(psutil.Process().memory_info().rss - before) / 1e6:.0f}",
+            )
 
-    record("throw", "ucb", 1)
-    table(("Calls of `rlsim.run`, 100 steps each", "ms a call", "MB in use after"), rows())
+    table(("Calls of `rlsim.run`, 100 steps each", "ms a call", "MB more in use"), rows())
 
 
 if __name__ == "__main__":

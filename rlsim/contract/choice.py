@@ -2,7 +2,7 @@
 
 import math
 
-from rlsim.contract.math import ordered
+from rlsim.contract.math import ordered, unordered
 from rlsim.contract.rng import Rng
 from rlsim.contract.spaces import Array
 
@@ -15,10 +15,10 @@ def leaders(scores: Array) -> tuple[int, int]:
         top, numbers = max(top, ordered(scores[index])), numbers & (scores[index] == scores[index])
     if not numbers or len(scores) == 0:
         raise ValueError("a score is NaN, or there is none")
-    leader, ties = 0, 0
+    highest, leader, ties = unordered(top), 0, 0
     for index in range(len(scores)):
-        tied = int(ordered(scores[index]) == top)
-        leader, ties = max(leader, tied * index), ties + tied
+        tied = scores[index] == highest
+        leader, ties = max(leader, index if tied else 0), ties + int(tied)
     return leader, ties
 
 

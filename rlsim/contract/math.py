@@ -60,6 +60,11 @@ def ordered(x: float) -> int:
     return word ^ ((word >> 63) & 0x7FFFFFFFFFFFFFFF)
 
 
+def unordered(word: int) -> float:
+    """The inverse of `ordered`."""
+    return from_bits(word ^ ((word >> 63) & 0x7FFFFFFFFFFFFFFF))
+
+
 def single(x: float) -> float:
     """The nearest float32, which is what a recording keeps of a continuous value."""
     return float(np.float64(np.float32(x)))

@@ -19,7 +19,6 @@ from rlsim.engine.team import Sheet, merge_episodes
 from rlsim.history.compare import Departure, Difference, earliest, first_difference, first_episode_difference
 from rlsim.history.episodes import EpisodeCursor
 from rlsim.recording import checkpoint
-from rlsim.recording.copy import width_of
 from rlsim.recording.format import MARKS, band_height
 from rlsim.recording.reader import Reader
 
@@ -54,13 +53,11 @@ class Replay:
         thorough: bool = False,
     ) -> None:
         self.reader, self.experiment, self.runs = reader, experiment, runs
-        header, recorded_width = reader.header, width_of(reader)
-        width = recorded_width if recorded_width and len(runs) == header.runs else team_width(len(runs), threads)
-        height = band_height(attrs.evolve(header, runs=len(runs)), width) if steps else 0
-        if recorded_width:
-            height = reader.chunks["steps/reward"][0]
+        header, chunk = reader.header, reader.chunks.get("steps/reward")  # tiles follow the file's chunks
+        width = chunk[1] if chunk and len(runs) == header.runs else team_width(len(runs), threads)
+        height = chunk[0] if chunk else band_height(attrs.evolve(header, runs=len(runs)), width) * steps
         self.simulation = Simulation(experiment, runs, width, height, threads, recorded_types(reader.columns))
-        self._checks_episodes = thorough or not recorded_width
+        self._checks_episodes = thorough or not chunk
         self._episodes: EpisodeCursor | None = None
 
     def start(self) -> None:

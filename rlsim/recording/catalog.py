@@ -100,4 +100,6 @@ def read_catalog(file: Any, path: Path, unclosed: bool) -> Catalog:
                 raise ValueError(f"{name} has {dataset.shape[0]:,} rows where {rows:,} were committed")
             if rows * math.prod(row) * column.dtype.itemsize > _BEST_RATIO * path.stat().st_size:
                 raise ValueError(f"{name} claims more rows than a file of this size can hold")
+    if len({chunk[:2] for name, chunk in chunks.items() if name.startswith("steps/")}) > 1:
+        raise ValueError("its steps are not stored as rlsim stores them")
     return Catalog(header, counts, known, chunks)

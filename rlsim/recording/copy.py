@@ -20,11 +20,6 @@ from rlsim.recording.writer import Writer
 _BATCH_BYTES = 32 << 20
 
 
-def width_of(reader: Reader) -> int | None:
-    """How many runs share a chunk of steps."""
-    return reader.chunks["steps/reward"][1] if "steps/reward" in reader.chunks else None
-
-
 def _fetch(path: str, corners: list[tuple[int, ...]], file: Any) -> list[bytes]:
     return [data for _, data in map(file[path].id.read_direct_chunk, corners)]
 
@@ -43,12 +38,12 @@ def copy_start(
     fixed = {column.path for column in columns(header)}
     extra = [column for path, column in reader.columns.items() if path not in fixed]
     try:
-        create(goal, header, extra, width_of(reader) or 1)
+        create(goal, header, extra, chunks=reader.chunks)
         with Writer(goal, header) as writer:
             for path, stream in writer.streams.items():
                 table = reader.columns[path].table
                 rows = 0 if table == "runs" else counts.rows(table, header.runs)
-                whole = rows - rows % stream.height if stream.chunk == reader.chunks[path] else 0
+                whole = rows - rows % stream.height
                 batch = stream.height * max(1, _BATCH_BYTES // (stream.row_bytes * stream.height or 1))
                 for start in range(0, whole, batch):  # as they are, each under its own checksum
                     box = [range(start, min(start + batch, whole)), *map(range, stream.row)]

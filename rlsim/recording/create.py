@@ -1,6 +1,6 @@
 """An empty recording. Every dataset is made here, because none can be added while others are reading the file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,7 @@ def write_header(file: Any, header: Header) -> None:
         file.attrs.modify("experiment", after)
 
 
-def _empty_file(header: Header, extra: Iterable[Column], width: int, room: int) -> bytes:
+def _empty_file(header: Header, chunked: list[tuple[Column, tuple[int, ...]]], room: int) -> bytes:
     with h5py.File.in_memory(libver=("v110", "v110")) as file:
         experiment, problem = header.to_json()
         file.attrs.update(format=FORMAT, format_version=VERSION, problem=_text(problem, 0))
@@ -53,14 +53,14 @@ def _empty_file(header: Header, extra: Iterable[Column], width: int, room: int) 
         describe(committed, "whole steps, episodes and snapshots", ("count",))
         slots = file.create_dataset("journal", data=np.zeros((2, journal.slot_type(header).itemsize), np.uint8))
         describe(slots, "runs/ as of the last two commits, for a file that is not closed", ("slot", "byte"))
-        for column in [*columns(header), *extra]:
+        for column, chunk in chunked:
             row = column.row(header.runs)
             dataset = file.create_dataset(
                 column.path,
                 (0, *row),
                 column.dtype,
                 maxshape=(None, *row),
-                chunks=chunk_shape(column, header, width),
+                chunks=chunk,
                 compression="gzip",
                 compression_opts=1,
             )
@@ -72,13 +72,23 @@ def _empty_file(header: Header, extra: Iterable[Column], width: int, room: int) 
         return bytes(file.id.get_file_image())
 
 
-def create(path: Path, header: Header, extra: Iterable[Column] = (), width: int = 1) -> None:
-    """Write a recording with no rows. It is built in memory, as HDF5 does not survive a write that fails."""
-    (experiment, problem), extra = header.to_json(), list(extra)
-    room = (len(experiment) // _ROOM + 2) * _ROOM
-    shape = repr((problem, header.runs, header.keep, extra, width, room))
+def create(
+    path: Path,
+    header: Header,
+    extra: Iterable[Column] = (),
+    width: int = 1,
+    chunks: Mapping[str, tuple[int, ...]] | None = None,
+) -> None:
+    """Write a recording with no rows, in which `width` runs share a chunk of steps, or with another file's `chunks`.
+
+    It is built in memory, as HDF5 does not survive a write that fails.
+    """
+    declared = [*columns(header), *extra]
+    chunked = [(one, chunks[one.path] if chunks else chunk_shape(one, header, width)) for one in declared]
+    room = (len(header.to_json()[0]) // _ROOM + 2) * _ROOM
+    shape = repr((header.to_json()[1], header.runs, chunked, room))
     if (image := _latest.get(shape)) is None:
-        image = _empty_file(header, extra, width, room)
+        image = _empty_file(header, chunked, room)
         _latest.clear()
         _latest[shape] = image
     with h5py.File.in_memory(image, libver=("v110", "v110")) as file:

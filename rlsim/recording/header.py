@@ -1,5 +1,6 @@
 """The two JSON attributes of a recording: what was run, and on which problem."""
 
+import functools
 import json
 import math
 from typing import Any, Literal
@@ -80,6 +81,10 @@ class Header:
 
     def to_json(self) -> tuple[str, str]:
         """The attributes `experiment` and `problem`."""
+        return self._json
+
+    @functools.cached_property
+    def _json(self) -> tuple[str, str]:
         experiment = jsonable(self)
         return json.dumps({k: v for k, v in experiment.items() if k != "problem"}), json.dumps(experiment["problem"])
 

@@ -89,3 +89,13 @@ def test_an_impossible_fork_is_refused_and_leaves_no_file(pairing, change, words
     with pytest.raises(rlsim.InputError, match=words):
         rlsim.fork(parent, **{"at": 10, "out": "b.h5", **change})
     assert [path.name for path in tmp_path.iterdir()] == ["a.h5"]
+
+
+def test_a_file_with_other_chunks_forks_and_resumes(monkeypatch):
+    whole = rlsim.run("cartpole", "random", steps=900, runs=3, seed=0)
+    with monkeypatch.context() as patched:
+        patched.setattr("rlsim.recording.format._CHUNK_BYTES", 5000)
+        other = rlsim.run("cartpole", "random", steps=500, runs=3, seed=0)
+    assert other.chunks["steps/reward"][0] < 100
+    assert_same(rlsim.fork(other, at=333, steps=900, out="fork.h5"), whole)
+    assert_same(rlsim.resume(other, steps=900), whole)
