@@ -8,13 +8,13 @@ demo: .venv/.user
 	$(BIN)/rlsim run cartpole pg
 
 test: lint
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal
 
 lint: .venv/.$(EXTRAS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 bench: .venv-bench/.ready
 	.venv-bench/bin/python benchmarks/peers.py

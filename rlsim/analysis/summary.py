@@ -113,12 +113,8 @@ def _lines(summary: Summary, history: History) -> Iterator[str]:
     if summary.solved_at is not None and problem.solved is not None:
         yield _solving(summary, problem.solved)
     if summary.final_return:
-        which = (
-            f"the last {WINDOW} episodes"
-            if summary.episodes >= WINDOW * summary.runs
-            else f"up to {WINDOW} last episodes"
-        )
-        yield f"Mean return{unit} over {which}: {summary.final_return}."
+        fewer = " or fewer" * (summary.episodes < WINDOW * summary.runs)
+        yield f"Mean return{unit} over the last {WINDOW} episodes{fewer}: {summary.final_return}."
     elif summary.reward_per_step:
         yield f"Mean reward{unit} a step: {summary.reward_per_step}." + " No episode has ended." * (not problem.endless)
     if summary.recent and (problem.endless or problem.info):

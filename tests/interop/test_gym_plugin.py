@@ -40,7 +40,7 @@ def test_compiled_runs_match_too(name):
     assert_matches_diary(tiny(lambda: Echo(seen, done, diary), interpret=False), diary, seen, done)
 
 
-@pytest.mark.parametrize("name", SPACES.keys() - {"nested"})
+@pytest.mark.parametrize("name", sorted(SPACES.keys() - {"nested"}))
 def test_spaces_survive_the_round_trip(name):
     assert to_gymnasium(from_gymnasium(SPACES[name])) == SPACES[name]
 
