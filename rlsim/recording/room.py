@@ -8,7 +8,7 @@ from pathlib import Path
 from rlsim.contract.errors import RunError
 from rlsim.recording.superblock import read_superblock
 
-_AHEAD = 16 << 20
+_AHEAD = 64 << 20
 
 
 class NoRoom(RunError):
@@ -25,17 +25,23 @@ class Room:
         self.tight = False  # little is left
 
     def require(self, size: int) -> int:
-        """Make sure that the file can grow to `size` bytes. Returns how much further it can."""
-        held = os.fstat(self._file.fileno()).st_size
-        for goal in (size + min(8 * size, _AHEAD), size) if size > held else ():
+        """Make sure that the file can grow to `size` bytes. Returns how far beyond that it need not be asked again.
+
+        Room is claimed well ahead, so that `tight` gives warning while there is still some.
+        """
+        held, ahead = os.fstat(self._file.fileno()).st_size, min(16 * size, _AHEAD)
+        if not self.tight and held < size + ahead // 2:
             try:
-                self._grow(held, goal - held)
-                return goal - size
-            except OSError as error:
+                self._grow(held, size + ahead - held)
+                held = size + ahead
+            except OSError:
                 self.tight = True
-                if goal == size:
-                    raise NoRoom(f"There is no room for the recording to grow: {error.strerror}.") from None
-        return held - size
+        try:
+            if held < size:
+                self._grow(held, size - held)
+        except OSError as error:
+            raise NoRoom(f"There is no room for the recording to grow: {error.strerror}.") from None
+        return max(0, held - size - ahead // 2)
 
     def _grow(self, held: int, more: int) -> None:
         if hasattr(os, "posix_fallocate"):  # also sees quotas, and keeps the space from other programs
