@@ -112,7 +112,7 @@ def small():
             f"at most {goal}",
         )
     for index, pairing in enumerate(
-        ["throw ucb", "slots eg", "rocket pilot", "cartpole pg", "rocket pg", "cartpole pg --agent ppo"]
+        ["throw ucb", "slots eg", "rocket pilot", "cartpole pg", "rocket pg --agent ppo", "cartpole pg --agent ppo"]
     ):
         took = seconds(rlsim, f"run {pairing} --steps 1 -o a.h5 --force", cache=f"empty{index}")
         yield f"first ever `{pairing}`", f"{took:.1f} s", "", "", "", f"under {10 if 'ppo' in pairing else 5} s"

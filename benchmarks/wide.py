@@ -1,6 +1,6 @@
 """Times every command, as a function and as a process, on shapes that nothing was tuned for, each at three sizes.
 
-    python benchmarks/wide.py          everything; a quarter of an hour
+    python benchmarks/wide.py          everything; about ten minutes
     python benchmarks/wide.py shapes   only some of: shapes, pairings, commands, tiny
 
 Time must grow no faster than the job. "Growth" is the time at 100× over ten times that at 10×, so 1 is linear.
@@ -68,7 +68,7 @@ def shapes():
                 600_000 // (runs + 2),
                 {"runs": runs},
             )
-            for runs in (1, 3, 65, 100_000)
+            for runs in (1, 3, 65, 1024, 100_000)
         ),
         ("`cartpole pg`, 100,000 runs", "cartpole", "pg", 2, {"runs": 100_000}),
         ("`bandit eg`, 100,000 runs", "bandit", "eg", 2, {"runs": 100_000}),
@@ -130,6 +130,7 @@ def commands():
         )
         heads = "100k steps (s)", "1M", "10M", "Growth", "As a process: 100k", "1M", "10M"
         table((f"On `{environment} {policy}`", *heads), rows)
+        print()
 
 
 def tiny():

@@ -59,6 +59,7 @@ class Replay:
         self.simulation = Simulation(experiment, runs, width, height, threads, recorded_types(reader.columns))
         self._checks_episodes = thorough or not chunk
         self._episodes: EpisodeCursor | None = None
+        self._ahead: tuple[range, dict[str, Array]] = range(0), {}
 
     def start(self) -> None:
         inherited = self.reader.header.origin is not None
@@ -78,6 +79,20 @@ class Replay:
         while self.simulation.step < step:
             self.advance(step)
 
+    def _recorded(self, sheet: Sheet) -> dict[str, Array]:
+        """The file's version of a sheet's steps. One run is read to the band's end, as it is often played stepwise."""
+        aligned = len(sheet.steps) == self.simulation.height and len(self.runs) == self.reader.header.runs
+        if aligned and all(band.shape == self.reader.chunks[path] for path, band in sheet.columns.items()):
+            chunks = self.reader.read_chunks(sheet.columns, sheet.top, sheet.runs.start)
+            return {path: chunk[:, : len(sheet.runs)] for path, chunk in chunks.items()}
+        if len(self.runs) > 1:
+            return self.reader.read_many(sheet.columns, sheet.steps, sheet.runs)
+        if sheet.steps.stop > self._ahead[0].stop:
+            rows = range(sheet.steps.start, sheet.top + self.simulation.height)
+            self._ahead = rows, self.reader.read_many(sheet.columns, rows, sheet.runs)
+        first = sheet.steps.start - self._ahead[0].start
+        return {path: values[first : first + len(sheet.steps)] for path, values in self._ahead[1].items()}
+
     def advance(self, limit: int) -> list[Sheet]:
         """Play and check one block. The sheets hold its steps until the next call."""
         simulation, reader, first = self.simulation, self.reader, self.simulation.step
@@ -88,8 +103,9 @@ class Replay:
         def check(sheet: Sheet) -> None:
             sheets.append(sheet)
             if not summary:
-                recorded = reader.read_many(sheet.columns, sheet.steps, sheet.runs)
-                found.append(first_difference(recorded, sheet.played(), sheet.steps.start, sheet.runs.start))
+                found.append(
+                    first_difference(self._recorded(sheet), sheet.played(), sheet.steps.start, sheet.runs.start)
+                )
 
         batches = simulation.advance(
             min(limit, next_mark(first)) if summary else limit, check if simulation.height else None

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from isal import isal_zlib
+from isal import igzip_lib, isal_zlib
 
 from rlsim.contract.spaces import Array
 
@@ -90,7 +90,7 @@ def decode(data: bytes, shape: tuple[int, ...], dtype: Any, rows: int) -> Array:
         used, checksum = _TRAILER.unpack(data[-_TRAILER.size :].rjust(_TRAILER.size, b"\0"))
         whole = used >= size // shape[0] * rows and isal_zlib.crc32(memoryview(data)[:used]) == checksum
     else:
-        inflater = isal_zlib.decompressobj()
+        inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)  # allocates its output once
         try:
             data = inflater.decompress(data, size + 1)  # bounded, whatever the stream claims
         except isal_zlib.error as error:

@@ -21,6 +21,7 @@ from rlsim.contract.errors import InputError, unknown
 from rlsim.contract.spaces import Array
 from rlsim.recording import journal
 from rlsim.recording.catalog import Catalog, read_catalog
+from rlsim.recording.chunks import decode
 from rlsim.recording.claim import is_live
 from rlsim.recording.header import Budget
 from rlsim.recording.opening import open_to_read
@@ -153,6 +154,19 @@ class Reader:
                     found[path] = read_box(dataset, self._catalog.chunks[path], box, mapper, kept)
                 except _HDF5_ERRORS as error:
                     raise ValueError(f"in {path}, between rows {box[0].start:,} and {box[0].stop:,}, {error}") from None
+            return found
+
+        return self.with_file(read)
+
+    def read_chunks(self, paths: Iterable[str], step: int, run: int) -> dict[str, Array]:
+        """The full chunks of steps that start at a step and a run, read-only. This saves the copy that `read` makes."""
+
+        def read(file: Any) -> dict[str, Array]:
+            found = {}
+            for path in paths:
+                shape, dataset = self.chunks[path], h5py.h5d.open(file.id, path.encode())
+                data = dataset.read_direct_chunk((step, run, *[0] * len(shape[2:])))[1]
+                found[path] = decode(data, shape, self.columns[path].dtype, shape[0])
             return found
 
         return self.with_file(read)
