@@ -27,10 +27,9 @@ def break_tie(scores: Array, leader: int, ties: int, rng: Rng) -> int:
     if ties > 1:
         skip = rng.integers(ties)
         for index in range(leader):
-            if scores[index] == scores[leader]:
-                if skip == 0:
-                    return index
-                skip -= 1
+            skip -= int(scores[index] == scores[leader])  # no branch, as ties lie unpredictably
+            if skip < 0:
+                return index
     return leader
 
 
