@@ -70,10 +70,10 @@ def kill_during(work, start, end, dice):
     """Time the phase once, then kill within it, again if the child was too quick. Returns its last reported commit."""
     before = FILE.read_bytes() if FILE.exists() else None
     times, _ = watch(work, None, 0)
-    span = times[end] - times[start]
+    span, skew = times[end] - times[start], 4 if start == b"c" else 1  # the file itself closes early in that phase
     while True:
         FILE.write_bytes(before) if before else FILE.unlink(missing_ok=True)
-        times, steps = watch(work, start, dice.uniform(0, span))
+        times, steps = watch(work, start, span * dice.random() ** skew)
         if end not in times:
             return steps
 
