@@ -16,11 +16,10 @@ from rlsim.cli import cli as group
 
 
 def test_one_command_learns_and_says_what_to_try_next():
-    done = cli("run cartpole pg")
+    done = cli("run cartpole pg --seed 0")
     assert re.search(r"Solved after \d+ episodes", done.stdout)
     (path,) = Path("recordings").iterdir()
     assert str(path) in done.stdout
-    assert f"seed {rlsim.open(path).header.seed}" in done.stdout
     for line in done.stderr.partition("Try next:")[2].strip().splitlines():
         cli(shlex.join(shlex.split(line)[1:]))
 
@@ -84,6 +83,13 @@ def test_bad_input_gets_one_message_and_changes_nothing(line, words, tmp_path):
 @pytest.mark.parametrize("count", ["2000", "2_000", "2e3", "2k", "0.002M"])
 def test_counts_are_typed_in_many_ways(count):
     assert rlsim.run("throw", "ucb", steps=count).steps == 2000
+
+
+def test_a_seed_is_drawn_printed_and_recorded():
+    printed = cli("run throw ucb --steps 5 -o a.h5").stdout
+    seeds = [rlsim.open("a.h5").header.seed, rlsim.run("throw", "ucb", steps=5).header.seed]
+    assert f"seed {seeds[0]}." in printed
+    assert seeds[0] != seeds[1] and max(seeds) < 2**31
 
 
 def test_results_are_json_on_request():
