@@ -67,6 +67,13 @@ def prepared(found: Found, settings: Mapping[str, Any], trusted: bool = True, **
     return ready
 
 
+def prepared_policy(found: Found, settings: Mapping[str, Any], problem: Problem, trusted: bool = True) -> Policy:
+    policy: Policy = prepared(found, settings, trusted, problem=problem)
+    if policy.greedy and not can_be_greedy(policy):
+        raise InputError(f"{found.name} cannot be greedy: it defines neither probabilities() nor likeliest().")
+    return policy
+
+
 def problem_of(found: Found, environment: Environment) -> Problem:
     with blaming(found.role, found.name):
         problem = environment.describe()
@@ -80,11 +87,7 @@ def problem_of(found: Found, environment: Environment) -> Problem:
 def assemble(found: Mapping[str, Found], settings: Mapping[str, Any], trusted: bool = True) -> Cast:
     environment = prepared(found["environment"], settings, trusted)
     problem = problem_of(found["environment"], environment)
-    policy = prepared(found["policy"], settings, trusted, problem=problem)
-    if policy.greedy and not can_be_greedy(policy):
-        raise InputError(
-            f"{found['policy'].name} cannot be greedy: it defines neither probabilities() nor likeliest()."
-        )
+    policy = prepared_policy(found["policy"], settings, problem, trusted)
     agent = prepared(found["agent"], settings, trusted, problem=problem, policy=policy)
     return Cast(environment, policy, agent, problem, found)
 

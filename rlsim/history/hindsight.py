@@ -11,7 +11,7 @@ import numpy as np
 from rlsim.contract import spaces
 from rlsim.contract.agent import Agent, Step
 from rlsim.contract.errors import InputError, RunError
-from rlsim.contract.policy import Policy, can_be_greedy
+from rlsim.contract.policy import Policy
 from rlsim.contract.problem import Problem
 from rlsim.contract.rng import Rng, run_keys
 from rlsim.contract.rows import load, store
@@ -21,7 +21,7 @@ from rlsim.engine.experiment import find_recorded
 from rlsim.engine.hindsight import STAGES, Astray, Hindsight, Unstated
 from rlsim.engine.team import STARTS
 from rlsim.experiment.blame import blaming, describe
-from rlsim.experiment.cast import prepared
+from rlsim.experiment.cast import prepared, prepared_policy
 from rlsim.experiment.discovery import Found, find, gather
 from rlsim.experiment.settings import route
 from rlsim.history.episodes import EpisodeCursor
@@ -45,16 +45,9 @@ class Target:
     seed: int | None = None  # under which it learned that memory
 
 
-def _ready(found: Found, settings: Mapping[str, Any], log: History, trusted: bool) -> Policy:
-    policy: Policy = prepared(found, settings, trusted, problem=log.problem)
-    if policy.greedy and not can_be_greedy(policy):
-        raise InputError(f"{found.name} cannot be greedy: it defines neither probabilities() nor likeliest().")
-    return policy
-
-
 def named_target(log: History, given: Any, settings: Mapping[str, Any]) -> Target:
     found = find("policy", given, gather(log.plugins))
-    return Target(found, _ready(found, route(settings, {"policy": found.cls}), log, trusted=True))
+    return Target(found, prepared_policy(found, route(settings, {"policy": found.cls}), log.problem, trusted=True))
 
 
 def recorded_target(log: History, source: History, at: int | None, settings: Mapping[str, Any]) -> Target:
@@ -64,7 +57,7 @@ def recorded_target(log: History, source: History, at: int | None, settings: Map
     require_same_spaces(log.problem, source)
     found = find_recorded("policy", source.header.policy, gather(source.plugins), str(source.path))
     recorded = source.header.settings(source.steps if at is None else at)
-    policy = _ready(found, recorded | route(settings, {"policy": found.cls}), log, trusted=False)
+    policy = prepared_policy(found, recorded | route(settings, {"policy": found.cls}), log.problem, trusted=False)
     memory = policy_memory(source, at)
     return Target(found, policy, memory, source.header.seed if memory else None)
 
@@ -90,7 +83,7 @@ def _logger(log: History, step: int) -> tuple[Policy, Agent]:
         if not {"policy", "agent"} <= stamps.keys():
             raise InputError("It was recorded from another program's loop.")
         found = {role: find_recorded(role, stamps[role], own, str(log.path)) for role in STARTS}
-        policy = _ready(found["policy"], settings, log, trusted=False)
+        policy = prepared_policy(found["policy"], settings, log.problem, trusted=False)
         if not odds.states_chances(policy):
             raise InputError(f"{found['policy'].name} defines neither probability() nor probabilities().")
         return policy, prepared(found["agent"], settings, False, problem=log.problem, policy=policy)
