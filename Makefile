@@ -2,13 +2,28 @@ PYTHON ?= python3
 EXTRAS ?= dev
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test learning versions lint bench
 
 demo: .venv/.user
 	$(BIN)/rlsim run cartpole pg
 
 test: lint
 	$(BIN)/pytest -n auto --dist worksteal
+
+learning: .venv/.$(EXTRAS)
+	$(BIN)/pytest -m long
+
+# The README's commands on the lowest declared version of every dependency, and on Python 3.13 with the newest.
+versions: .venv/.$(EXTRAS)
+	$(call try_versions,oldest,3.11,lowest-direct,tests/versions)
+	$(call try_versions,newest,3.13,highest,tests/versions tests/compiler)
+
+define try_versions
+	$(BIN)/uv venv --quiet --clear --python $(2) .venv-$(1)
+	$(BIN)/uv pip install --quiet --python .venv-$(1) --resolution $(3) '.[gymnasium,minari,parquet,dask]'
+	$(BIN)/uv pip install --quiet --python .venv-$(1) pytest pytest-timeout pytest-xdist
+	.venv-$(1)/bin/pytest -n auto $(4)
+endef
 
 lint: .venv/.$(EXTRAS)
 	$(BIN)/ruff check .

@@ -76,6 +76,7 @@ _HOMES = {
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 _MODULES = ("gymnasium", "math", "parts", "scene")
+__all__ = [name for name in _HOME_OF if name != "open"]  # which would hide Python's own
 
 
 def __dir__() -> list[str]:
@@ -94,4 +95,4 @@ if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
     __getattr__ = _look_up
 
 if hasattr(sys.modules.get("gymnasium"), "registry"):  # it has no entry points, so this is what adds rlsim/NAME-v0
-    importlib.import_module("rlsim.interop.registry").register()
+    importlib.import_module("rlsim.interop.exported").register()

@@ -114,3 +114,17 @@ class Camera(Environment):
     def step(self, state, action, rng):
         state[rng.integers(8), rng.integers(6), action] = 255
         return Outcome(state, 1.0)
+
+
+@attrs.frozen
+class Treadmill(Environment):
+    """Could end, for all that it says, but never does."""
+
+    def describe(self):
+        return Problem(actions=Discrete(2))
+
+    def reset(self, rng):
+        return 0
+
+    def step(self, state, action, rng):
+        return Outcome(state, -1.0)

@@ -9,9 +9,9 @@ import attrs
 import numpy as np
 
 from rlsim.analysis import measures
-from rlsim.analysis.intervals import Interval
+from rlsim.analysis.intervals import Interval, mean_interval
 from rlsim.analysis.returns import WINDOW
-from rlsim.analysis.samples import Gap, chance_of_beating, interquartile_mean, mean_of, paired_gap, unpaired_gap
+from rlsim.analysis.samples import Gap, chance_of_beating, interquartile_mean, paired_gap, unpaired_gap
 from rlsim.contract.errors import InputError
 from rlsim.contract.spaces import Array
 from rlsim.history.history import History
@@ -88,7 +88,7 @@ def score(histories: Sequence[History], names: Sequence[str]) -> tuple[str, list
 
 
 def known_mean(values: Array | None) -> Interval | None:
-    return None if values is None or np.isnan(values).all() else mean_of(values[~np.isnan(values)])
+    return None if values is None or np.isnan(values).all() else mean_interval(values[~np.isnan(values)])
 
 
 def _entry(rank: int, scores: Scores) -> Entry:
@@ -97,7 +97,7 @@ def _entry(rank: int, scores: Scores) -> Entry:
         name=scores.name,
         file=scores.history.path,
         runs=scores.history.runs,
-        final=mean_of(scores.final),
+        final=mean_interval(scores.final),
         interquartile_mean=interquartile_mean(scores.final),
         regret=known_mean(scores.regret),
         solved=None if scores.steps_to_solve is None else int(np.sum(~np.isnan(scores.steps_to_solve))),
@@ -157,6 +157,9 @@ def _caveats(ranked: Sequence[Scores], pairs: Sequence[Pair]) -> Iterator[str]:
         yield "The budgets differ, so some had longer to learn, and to gather regret."
     if len({getattr(history.header.environment, "name", None) for history in histories}) > 1:
         yield "The environments differ, so their rewards may not be comparable."
+    stamps = {(role, one.name, one.source) for history in histories for role, one in history.header.stamps.items()}
+    if len(stamps) > len({(role, name) for role, name, _ in stamps}):
+        yield "Some were recorded with different versions of one plugin's source. `rlsim diff` shows which."
     if any(one.steps_to_solve is not None and 0 < np.isnan(one.steps_to_solve).mean() < 1 for one in ranked):
         yield "Steps to solve counts only the runs that solved it."
 

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
-from rlsim.analysis.intervals import half_width
+from rlsim.analysis.intervals import Moments
 from rlsim.analysis.returns import numbered
 from rlsim.contract.errors import InputError, unknown
-from rlsim.contract.spaces import Array, Discrete, element_names
+from rlsim.contract.spaces import Array, Discrete, dataset_name, element_names
 from rlsim.history.episodes import episode_blocks
 from rlsim.history.history import History
 
@@ -65,6 +65,8 @@ def all_series(history: History) -> list[Series]:
 def find_series(history: History, name: str) -> Series:
     """By its name, or where two share one, by a path such as "info/length" or "action/speed"."""
     found = all_series(history)
+    if (key := dataset_name(name.removeprefix("info/"))) in history.problem.info and "." in key:
+        name = f"info/{key}"
     for one in found:
         if name in (one.name, one.column if one.element is None else f"{one.column}/{one.name}"):
             return one
@@ -122,11 +124,8 @@ def _totals(history: History, series: Series, edges: Array) -> tuple[Array, Arra
 
 
 def _over_runs(start: Array, stop: Array, values: Array) -> Curve:
-    runs = np.isfinite(values).sum(axis=1)
-    with np.errstate(all="ignore"):
-        mean = np.nansum(values, axis=1) / runs
-        half = half_width(runs, np.nansum((values - mean[:, None]) ** 2, axis=1))
-    return Curve(start, stop, mean, mean - half, mean + half, runs)
+    moments = Moments.of(values)
+    return Curve(start, stop, moments.mean, *moments.bounds(), moments.count)
 
 
 def curve(

@@ -1,7 +1,7 @@
 """Means with 95% confidence intervals."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -24,20 +24,55 @@ class Interval:
         return mean if decimals is None else f"{mean} (95% interval {low} to {high})"
 
 
-def half_width(count: Any, squares: Any) -> Any:
-    """Of Student's t interval, from the number of samples and their sum of squared deviations. Takes arrays too."""
+class Moments(NamedTuple):
+    """Of a sample, or as arrays, of many. `squares` and `cubes` are sums of powers of deviations from the mean."""
+
+    count: Any
+    mean: Any
+    squares: Any
+    cubes: Any = 0.0  # where they are not known, the sample is taken as symmetric
+
+    @classmethod
+    def of(cls, samples: Array) -> "Moments":
+        """Along the last axis, leaving out what is not finite."""
+        known = np.isfinite(samples)
+        count = known.sum(axis=-1)
+        with np.errstate(all="ignore"):
+            mean = np.where(known, samples, 0).sum(axis=-1) / count
+        deviations = np.where(known, samples - mean[..., None], 0)
+        squares = deviations * deviations
+        return cls(count, mean, squares.sum(axis=-1), (squares * deviations).sum(axis=-1))
+
+    def cumulants(self) -> tuple[Any, Any]:
+        """Unbiased estimates of the variance and the third cumulant of the mean."""
+        count = np.asarray(self.count, np.float64)
+        with np.errstate(all="ignore"):
+            variance = np.where(count > 1, self.squares / (count * (count - 1)), np.nan)
+            return variance, np.where(count > 2, self.cubes / (count * (count - 1) * (count - 2)), 0.0)
+
+    def bounds(self) -> tuple[Any, Any]:
+        return student_bounds(self.mean, *self.cumulants(), np.asarray(self.count) - 1)
+
+    def interval(self) -> Interval:
+        return Interval(float(self.mean), *map(float, self.bounds()))
+
+
+def student_bounds(mean: Any, variance: Any, third: Any, freedom: Any) -> tuple[Any, Any]:
+    """The 95% interval of any mean, from its variance and third cumulant. Takes arrays too.
+
+    Student's t interval falls short on the side of a long tail, as regret often has. So where the skewness is above 1
+    and above twice its standard error, that end moves out by the first term of Cornish and Fisher's expansion.
+    """
+    if np.all(np.isnan(variance)):  # saves importing SciPy for one run
+        return mean + variance, mean + variance
     from scipy.special import stdtrit
 
-    count = np.asarray(count, np.float64)
     with np.errstate(all="ignore"):
-        return stdtrit(count - 1, 0.975) * np.sqrt(squares / (count * (count - 1)))
-
-
-def t_interval(count: float, mean: float, squares: float) -> Interval:
-    half = float(half_width(count, squares)) if count > 1 else math.nan
-    return Interval(float(mean), float(mean - half), float(mean + half))
+        error, quantile = np.sqrt(variance), stdtrit(np.asarray(freedom, np.float64), 0.975)
+        skewed = np.abs(third) * np.sqrt(freedom + 1) > np.maximum(1, 2 * np.sqrt(np.divide(6, freedom + 1))) * error**3
+        shift = np.where(skewed, np.divide(third, variance) * (2 * quantile**2 + 1) / 6, 0.0)
+    return mean - quantile * error + np.minimum(shift, 0), mean + quantile * error + np.maximum(shift, 0)
 
 
 def mean_interval(samples: Array) -> Interval:
-    mean = float(np.mean(samples))
-    return t_interval(len(samples), mean, float(np.sum((samples - mean) ** 2)))
+    return Moments.of(samples).interval()

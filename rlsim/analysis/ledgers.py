@@ -34,10 +34,11 @@ class Books(NamedTuple):
     model: Array  # (state, action, 3): what the rewards so far say
     overall: Array  # the same, for all rewards together
     terms: Array  # scratch
+    excess: Array  # over single steps: the sum of ratio - 1, and of its square
 
 
 def _open(runs: int, states: int = 0, actions: int = 0) -> Books:
-    shapes = (6, 6), (6,), (4,), (4,), (7,), (states, actions, 3), (3,), (6,)
+    shapes = (6, 6), (6,), (4,), (4,), (7,), (states, actions, 3), (3,), (6,), (2,)
     books = Books(*(np.zeros((runs, *shape)) for shape in shapes))
     books.extremes[:] = math.inf, -math.inf, math.inf, -math.inf
     return books
@@ -50,6 +51,12 @@ def _post(books: Books, share: float, weight: float, weighted: float, per_decisi
     for row in range(6):
         for column in range(6):
             books.products[row, column] += terms[row] * terms[column]
+
+
+def _note_ratio(books: Books, ratio: float) -> None:
+    if not math.isnan(ratio):
+        books.excess[0] += ratio - 1
+        books.excess[1] += (ratio - 1) * (ratio - 1)
 
 
 def _widen(extremes: Array, at: int, value: float) -> None:
@@ -98,6 +105,7 @@ class BanditLedger:
         return _open(runs, self.states.count, self.actions.count)
 
     def enter(self, books: Books, step: Step, ratio: float, wanted: Array, offered: Array, left: int) -> None:
+        _note_ratio(books, ratio)
         model, overall = books.model[self.states.row(step.observation)], books.overall
         own = model[self.actions.row(step.action)]
         expected = own[AVERAGE] if own[VISITS] else overall[AVERAGE]
@@ -155,6 +163,7 @@ class EpisodeLedger:
         return _open(runs)
 
     def enter(self, books: Books, step: Step, ratio: float, wanted: Array, offered: Array, left: int) -> None:
+        _note_ratio(books, ratio)
         episode = books.episode
         if episode[LENGTH] == 0:
             episode[PRODUCT] = episode[DISCOUNT] = 1.0

@@ -1,9 +1,11 @@
 """Estimates a fixed policy's value from the steps of another, with intervals that allow for that one's learning."""
 
 import math
+import sys
 from collections.abc import Iterator
 
 import attrs
+import numpy as np
 from scipy import special
 
 from rlsim.analysis import ledgers
@@ -11,7 +13,8 @@ from rlsim.analysis.intervals import Interval
 from rlsim.analysis.ledgers import ONE, PER_DECISION, ROBUST, SHARE, WEIGHT, WEIGHTED, Books
 from rlsim.contract.errors import InputError
 from rlsim.contract.math import clip
-from rlsim.contract.spaces import Array, Discrete
+from rlsim.contract.policy import ROUNDING
+from rlsim.contract.spaces import Array, Discrete, is_whole
 from rlsim.history.episodes import episode_blocks
 from rlsim.history.hindsight import Target, review
 from rlsim.history.history import History
@@ -27,6 +30,8 @@ _ESTIMATORS = {
 # the errors so far. A Brownian motion stays this close with 95% chance over a whole threefold range of its variance.
 _REACH = math.sqrt(2 * math.log(2 / 0.05))
 _ROUNDING = 1e-10  # relative error of the sums
+_FLUKE = 1e-5  # the chance of refusing true probabilities
+_STAKES = 0.75 * 0.5 ** np.arange(24)
 _FEW = 30  # effective samples
 _MOST_MODEL_CELLS = 5_000_000
 
@@ -180,7 +185,18 @@ def _notes(log: History, target: Target, sums: _Sums, unseen: float, replay: boo
 
 
 def _require_probabilities(log: History, run: int | None) -> None:
-    if not any((block["probability"] > 0).any() for _, block in log.blocks(["probability"], run)):
+    highest = 1 + ROUNDING if is_whole(log.problem.actions) else sys.float_info.max
+    some = False
+    for steps, block in log.blocks(["probability"], run):
+        chances = block["probability"]
+        impossible = (chances < 0) | (chances > highest) | ((chances == 0) & bool(log.problem.choices))
+        for row, column in np.argwhere(impossible)[:1]:
+            raise InputError(
+                f"In run {log.pick_runs(run)[column]} at step {steps[row]:,}, {log.path} gives its action the "
+                f"probability {chances[row, column]:g}, which cannot be. Record chances, not logarithms or percentages."
+            )
+        some = some or bool((chances > 0).any())
+    if not some:
         who = f"its policy, {log.header.policy.name}, gives none" if log.header.policy else "none were recorded"
         raise InputError(
             f"{log.path} lacks the probabilities of its actions: {who if log.steps else 'it has no steps'}. "
@@ -188,14 +204,28 @@ def _require_probabilities(log: History, run: int | None) -> None:
         )
 
 
+def _require_plausible(log: History, books: Books) -> None:
+    """With true probabilities, each step's ratio is expected to be at most 1, however the logger learns.
+
+    A bet on more than that then wins 1 / _FLUKE times its stake with a chance below _FLUKE (Ville's inequality). Its
+    winnings are bounded from below by Fan, Grama and Liu's inequality, which needs only these two sums.
+    """
+    excess, squares = books.excess.sum(axis=0)
+    winnings = _STAKES * excess + (np.log1p(-_STAKES) + _STAKES) * squares
+    if winnings.max() > math.log(len(_STAKES) / _FLUKE):
+        raise InputError(
+            f"The probabilities in {log.path} are too small to be those with which its actions were drawn: the ratios "
+            "of the target's to them must average 1, and are far above. Record each action's chance as it was taken."
+        )
+
+
 def evaluate(
     log: History, target: Target, run: int | None, discount: float, replay: bool, interpret: bool
 ) -> Evaluation:
     _require_probabilities(log, run)
-    sums, bandit = (
-        _Sums.of(review(log, run, target, _ledger(log, run, discount), replay, interpret)),
-        log.problem.bandit,
-    )
+    books = review(log, run, target, _ledger(log, run, discount), replay, interpret)
+    _require_plausible(log, books)
+    sums, bandit = _Sums.of(books), log.problem.bandit
     used, unsupported, unfinished, units = map(int, sums.counts[: ledgers.UNITS + 1])
     if not used and not unsupported:
         raise InputError(

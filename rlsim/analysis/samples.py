@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 from scipy import special
 
-from rlsim.analysis.intervals import Interval
+from rlsim.analysis.intervals import Interval, Moments, student_bounds
 from rlsim.contract.spaces import Array
 
 LEAST_FOR_BOOTSTRAP = 20
@@ -24,38 +24,22 @@ class Gap:
     p_value: float
 
 
-def _cumulants(sample: Array) -> tuple[float, float]:
-    """Unbiased estimates of the variance and the third cumulant of the sample's mean."""
-    count, deviations = len(sample), sample - sample.mean()
-    variance = float(np.sum(deviations**2)) / (count * (count - 1)) if count > 1 else math.nan
-    return variance, float(np.sum(deviations**3)) / (count * (count - 1) * (count - 2)) if count > 2 else 0.0
-
-
 def _student(mean: float, variance: float, third: float, freedom: float) -> Gap:
-    """Student's t interval. It falls short on the side of a long tail, as regret often has. So where the skewness is
-    above 1 and above twice its standard error, that end moves out by the first term of Cornish and Fisher's expansion.
-    """
-    error, quantile = math.sqrt(variance), float(special.stdtrit(freedom, 0.975))
+    error = math.sqrt(variance)
     p_value = 2 * float(special.stdtr(freedom, -abs(mean) / error)) if error else float(mean == 0)
-    skewed = abs(third) * math.sqrt(freedom + 1) > max(1, 2 * math.sqrt(6 / (freedom + 1))) * error**3
-    shift = third / variance * (2 * quantile**2 + 1) / 6 if skewed else 0.0
-    return Gap(mean, mean - quantile * error + min(shift, 0), mean + quantile * error + max(shift, 0), p_value)
-
-
-def mean_of(sample: Array) -> Interval:
-    found = _student(float(sample.mean()), *_cumulants(sample), len(sample) - 1)
-    return Interval(found.mean, found.low, found.high)
+    low, high = student_bounds(mean, variance, third, freedom)
+    return Gap(mean, float(low), float(high), p_value)
 
 
 def paired_gap(first: Array, second: Array) -> Gap:
     """From the differences of runs that share a number."""
     differences = first[: len(second)] - second[: len(first)]
-    return _student(float(differences.mean()), *_cumulants(differences), len(differences) - 1)
+    return _student(float(differences.mean()), *Moments.of(differences).cumulants(), len(differences) - 1)
 
 
 def unpaired_gap(first: Array, second: Array) -> Gap:
     """With Welch's degrees of freedom, which allow unequal spreads."""
-    (ours, our_third), (theirs, their_third) = _cumulants(first), _cumulants(second)
+    (ours, our_third), (theirs, their_third) = Moments.of(first).cumulants(), Moments.of(second).cumulants()
     shares = ours**2 / max(len(first) - 1, 1) + theirs**2 / max(len(second) - 1, 1)
     freedom = (ours + theirs) ** 2 / shares if shares else 1
     return _student(float(first.mean() - second.mean()), ours + theirs, our_third - their_third, freedom)

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
-from rlsim.analysis.intervals import Interval, mean_interval, t_interval
+from rlsim.analysis.intervals import Interval, Moments, mean_interval
 from rlsim.analysis.returns import WINDOW, final_returns, solved_at
 from rlsim.analysis.tally import MOST_CELLS, tally
-from rlsim.contract.spaces import Discrete, with_space
+from rlsim.contract.spaces import Array, Discrete, with_space
 from rlsim.history.history import History
 
 _RECENT_STEPS = 1_000_000  # over all runs
@@ -47,12 +47,18 @@ class Summary:
         return "\n".join(self.lines)
 
 
+def _mean(values: Array) -> float:
+    """Of the steps that have a number."""
+    known = values[~np.isnan(values)] if np.isnan(values.sum()) else values
+    return float(known.mean()) if known.size else math.nan
+
+
 def _recent(history: History) -> tuple[int, dict[str, float]]:
     names, end = ["reward", *(f"info/{name}" for name in history.problem.info)], int(history.lengths.min())
     if history.header.keep == "steps":
         count = min(math.ceil(end / 10), max(1, _RECENT_STEPS // history.runs))
         rows = history.read_many([f"steps/{name}" for name in names], range(end - count, end))
-        return count, {name.removeprefix("info/"): float(rows[f"steps/{name}"].mean()) for name in names if count}
+        return count, {name.removeprefix("info/"): _mean(rows[f"steps/{name}"]) for name in names if count}
     marks = history.read("totals/step")
     first, last = np.searchsorted(marks, [0.9 * min(end, marks[-1] if len(marks) else 0), end], side="right") - 1
     if not 0 <= first < last:
@@ -74,7 +80,7 @@ def _with_favourite(summary: Summary, history: History, space: Discrete) -> Summ
     most_played, pooled = counted.visits.argmax(axis=1), counted.pooled()
     votes = np.bincount(most_played, minlength=space.count)
     best = int(np.lexsort((pooled.visits, votes))[-1])
-    average = t_interval(pooled.visits[best], pooled.means[best], pooled.squares[best])
+    average = Moments(pooled.visits[best], pooled.means[best], pooled.squares[best]).interval()
     favourite = Favourite(best + space.start, space.label(best), int(votes[best]), int(pooled.visits[best]), average)
     return attrs.evolve(summary, most_played=(most_played + space.start).tolist(), favourite=favourite)
 

@@ -42,6 +42,6 @@ def requested(arguments: Mapping[str, Any], several: bool = False) -> Iterator[R
             convert(value)
     try:
         _require_names(fields, several)
-        yield Request(**unnamed | overridden(fields, given))
+        yield Request(**unnamed | overridden(fields, given), toml_file=path)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

@@ -11,10 +11,10 @@ from rlsim.api.asking import requested
 from rlsim.api.recording import Source
 from rlsim.contract.errors import InputError
 from rlsim.experiment.request import Request
-from rlsim.experiment.values import count
+from rlsim.experiment.values import count, share
 from rlsim.history.history import History, history_of
 from rlsim.render.files import opened
-from rlsim.render.labels import labels_for
+from rlsim.render.labels import labels_for, short_paths
 
 if TYPE_CHECKING:
     from rlsim.analysis.comparison import Comparison
@@ -60,7 +60,7 @@ def compare(*recordings: "Source | Sequence[Source]", plugins: Any = ()) -> "Com
     from rlsim.analysis import comparison
 
     histories = list({one.path.resolve(): one for one in opened(recordings, plugins)}.values())
-    names = labels_for(histories) if len(histories) <= _MOST_LABELLED else [str(one.path) for one in histories]
+    names = labels_for(histories) if len(histories) <= _MOST_LABELLED else short_paths(histories)
     return comparison.compare(histories, names)
 
 
@@ -95,8 +95,7 @@ def evaluate(
     from rlsim.history.hindsight import named_target, recorded_target
 
     history, changes = history_of(log, plugins), {**(settings or {}), **more_settings}
-    if discount is not None and not 0 <= discount <= 1:
-        raise InputError(f"discount must be from 0 to 1, not {discount}.")
+    discount = 1.0 if discount is None else share(discount, "discount")
     if _is_recording(policy):
         target = recorded_target(
             history, history_of(policy, plugins), None if at is None else count(at, "at", 0), changes
@@ -105,6 +104,4 @@ def evaluate(
         target = named_target(history, policy, changes)
     else:
         raise InputError("--at picks a step of the recording given with --policy, so that must be a file.")
-    return off_policy.evaluate(
-        history, target, run, 1.0 if discount is None else discount, not assume_support, interpret
-    )
+    return off_policy.evaluate(history, target, run, discount, not assume_support, interpret)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rlsim.api.recording import Source
 from rlsim.contract.errors import InputError
-from rlsim.experiment.values import count
+from rlsim.experiment.values import count, integer
 from rlsim.history.history import history_of
 from rlsim.render.files import opened, writing
 from rlsim.render.labels import labels_for
@@ -59,8 +59,19 @@ def plot(
 
     module_of(kind)
     histories, window = opened(recordings, plugins), None if smooth is None else count(smooth, "smooth")
-    request = Request(histories, labels_for(histories, label), log, name, window, run, episode)
-    with writing(out, (".png", ".svg", ".pdf"), force) as picture, writing(data, (".csv",), force) as table:
+    request = Request(
+        histories,
+        labels_for(histories, label),
+        log,
+        name,
+        window,
+        None if run is None else integer(run, "run"),
+        episode,
+    )
+    with (
+        writing(out, (".png", ".svg", ".pdf"), force, histories) as picture,
+        writing(data, (".csv",), force, histories) as table,
+    ):
         chart = make_chart(kind, request, None if size is None else _inches(size))
         if picture and out:
             chart.write(picture, Path(out).suffix[1:].lower())
@@ -94,7 +105,7 @@ def replay(
 
     histories = [history_of(one, plugins) for one in (recording, other) if one is not None]
     labels = labels_for(histories, label)
-    with writing(out, (".html", ".gif"), force) as draft:
+    with writing(out, (".html", ".gif"), force, histories) as draft:
         clips = [Clip.select(one, name, run, episode, steps) for one, name in zip(histories, labels, strict=True)]
         page = Page(animate(clips), "image/gif") if str(out).lower().endswith(".gif") else viewer(clips)
         if draft:
@@ -116,7 +127,7 @@ def report(
     from rlsim.render.report import make_report
 
     histories = opened(recordings, plugins)
-    with writing(out, (".html",), force) as draft:
+    with writing(out, (".html",), force, histories) as draft:
         page = make_report(histories, labels_for(histories, label))
         if draft:
             draft.write_bytes(page.content)

@@ -29,10 +29,8 @@ def _write_table(out: Path, recording: Recording, picked: dict[int, range], forc
     kind = out.suffix.lower()
     if kind not in (".csv", ".parquet"):
         raise InputError(f"Cannot tell a format from the name {out}. End it in .csv or .parquet.")
-    if out.resolve() == recording.path.resolve():
-        raise InputError("An export cannot replace its recording. Choose another name with -o.")
     pieces = (tables.table(recording.problem, *one) for one in numbered_blocks(recording, picked))
-    with claim(out, replace=force) as held:
+    with claim(out, force, [recording.path]) as held:
         if kind == ".csv":
             tables.write_csv(held.draft, pieces)
         else:

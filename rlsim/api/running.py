@@ -80,8 +80,9 @@ def resume(
 ) -> Recording:
     """Finish a recording's budget, or go on to a new total. The result is that of one uninterrupted run."""
     budget = _counted(steps, "steps"), _counted(episodes, "episodes")
-    history = resuming.resume(recording, plugins, *budget, _counted(threads, "threads"), on_commit)
-    return Recording(history.path, history.plugins)
+    given = open(recording, plugins=plugins)
+    path = resuming.resume(given, given.plugins, *budget, _counted(threads, "threads"), on_commit)
+    return Recording(path, given.plugins)
 
 
 def recover(recording: Source, *, plugins: Any = ()) -> Recording:
@@ -112,5 +113,5 @@ def fork(
     """
     parent, changes = open(recording, plugins=plugins), {**(settings or {}), **more_settings}
     total, cores = _counted(steps, "steps"), _counted(threads, "threads")
-    forking.fork(parent, count(at, "at", 0), Path(out), changes, action, total, force, cores, on_commit)
-    return Recording(out, parent.plugins)
+    path = forking.fork(parent, count(at, "at", 0), Path(out), changes, action, total, force, cores, on_commit)
+    return Recording(path, parent.plugins)

@@ -38,7 +38,7 @@ def _check_table(policy: Policy, situation: tuple[Any, Any, Array]) -> None:
         table, allowed = np.array(policy.probabilities(*situation), np.float64), situation[2]
         if table.shape != (len(policy.choices()),) or not (table.min() >= 0 and abs(table.sum() - 1) < _ROUNDING):
             raise Failed(f"probabilities() gives {table}. Return one number for each action, with a sum of 1.")
-        if len(allowed) and table[allowed == 0].any():
+        if policy.problem.choices and table[allowed == 0].any():
             raise Failed("probabilities() gives a chance to an action that is not allowed. Multiply by `allowed`.")
 
 

@@ -8,13 +8,12 @@ import numpy as np
 
 from rlsim.authoring.trial import Failed, Skipped, Trial, difference, field_that_differs, final
 from rlsim.contract import spaces
-from rlsim.contract.agent import Step
+from rlsim.contract.agent import Step, learner
 from rlsim.contract.errors import InputError, RunError, log
 from rlsim.contract.rng import AGENT, AGENT_START, POLICY_START
 from rlsim.contract.rows import load, store
 from rlsim.engine import banks
-from rlsim.history.history import History
-from rlsim.history.resume import resume
+from rlsim.history.rebuild import replay_from
 
 _ROUNDING = 1e-5  # `math` and NumPy may round otherwise when compiled, and observations are float32
 _KEEP = "Keep all that changes in the {held}, not in a global, a class attribute, a setting or a cached_property."
@@ -80,13 +79,14 @@ def rebuilt_memory(trial: Trial) -> None:
     if not banks.can_save(cast.policy, held["policy"]):
         raise Skipped("the memory holds a foreign object; define save() and load() to have it checked")
     wide, done = (spaces.zeros(space).dtype for space in (cast.problem.observations, cast.problem.actions))
-    every = np.ones((len(steps), cast.problem.choices), np.uint8)
+    every = np.ones((len(steps), cast.problem.mask_size), np.uint8)
     fields: dict[str, Any] = {name: getattr(steps, name) for name in Step._fields}
     fields |= {name: every for name in ("allowed", "next_allowed") if fields[name] is None}
     fields |= {name: fields[name].astype(wide) for name in ("observation", "next_observation")}
+    fields["next_observation"] = spaces.nearest(cast.problem.observations, fields["next_observation"])
     columns = Step(**fields | {"action": steps.action.astype(done)})
     for step in steps.steps:
-        learned = cast.agent.learn(
+        learned = learner(cast.agent).learn(
             load(held["agent"], 0), load(held["policy"], 0), load(columns, step), trial.rng(step, AGENT)
         )
         for role, value in zip(("agent", "policy"), learned, strict=True):
@@ -100,10 +100,15 @@ def rebuilt_memory(trial: Trial) -> None:
 
 def resumed(trial: Trial) -> None:
     half = trial.record(steps=trial.steps // 2 + 1)
-    resume(half, half.plugins, trial.steps, None, 1, None)
-    if found := difference(History(half.path), trial.reference):
+    runs = range(half.runs)
+    with replay_from(half, half.experiment, half.steps, runs, 1) as replay:  # from its last snapshot
+        simulation = replay.simulation
+        while simulation.step < trial.steps:
+            simulation.advance(trial.steps)
+        ending = {path: rows[:1] for path, rows in simulation.snapshot().items()}
+    if field := field_that_differs(ending, final(trial.reference)):
         raise Failed(
-            f"Resumed at step {half.steps} and run straight through, {found}. {_keep(trial)} "
+            f"Resumed at step {half.steps} and run straight through, {field} ends up different. {_keep(trial)} "
             "If there is a save(), it must return everything that load() needs."
         )
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from rlsim.cli import streams
 from rlsim.contract.errors import InputError, Interrupted, RunError, log
 
 
@@ -54,10 +55,13 @@ def main() -> None:
     log.addHandler(_Messages())
     log.setLevel(logging.INFO)
     log.propagate = False
-    for stream in sys.stdout, sys.stderr:
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    streams.guard()
     gc.set_threshold(200_000, 20, 50)  # collecting during imports and at exit takes a fifth of a short run
     try:
         cli()
+    except SystemExit as end:
+        if end.code != 130:
+            streams.exit_if_results_were_lost()
+        raise
     finally:
         gc.freeze()

@@ -7,21 +7,6 @@ from typing import Any
 import click
 
 
-class StepRange(click.ParamType):  # type: ignore[type-arg]
-    name = "A:B"
-
-    def convert(self, value: Any, parameter: click.Parameter | None, context: click.Context | None) -> slice:
-        from rlsim.experiment.values import count
-
-        if value.count(":") != 1:
-            self.fail(f"{value!r} is not a range. Write A:B for the steps from A up to B, such as 0:20.")
-        return slice(*(count(end, "each end of --steps", 0) if end else None for end in value.split(":")))
-
-
-def _episode(context: click.Context, parameter: click.Parameter, value: str | None) -> int | str | None:
-    return int(value) if value and value.removeprefix("-").isdecimal() else value
-
-
 def experiment_words(words: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, Any]]:
     """The plugins or the TOML file that come first, and the settings that follow."""
     from rlsim.experiment.request import is_toml
@@ -48,8 +33,8 @@ plugins = click.option("--plugin", "plugins", multiple=True, metavar="FILE.py", 
 force = click.option("--force", is_flag=True, default=None, help="Replace the output if it exists.")
 threads = click.option("--threads", metavar="N", help="By default, one for each core. Results do not depend on it.")
 run = click.option("--run", type=int, default=0, metavar="R", help="Which run, numbered from 0.")
-episode = click.option("--episode", callback=_episode, metavar="E", help="A number, or first, last, best or worst.")
-step_range = click.option("--steps", type=StepRange(), help="The steps from A up to, but not including, B.")
+episode = click.option("--episode", metavar="E", help="A number, or first, last, best or worst.")
+step_range = click.option("--steps", metavar="A:B", help="The steps from A up to, but not including, B.")
 budget = stacked(
     click.option("--steps", metavar="N", help="Steps in each run: 100000, 1e5 or 100k."),
     click.option("--episodes", metavar="N", help="Episodes in each run, in place of --steps."),

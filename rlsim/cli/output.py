@@ -2,11 +2,13 @@
 
 import json
 import math
-import shlex
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
+
+from rlsim.cli.streams import exit_if_results_were_lost
+from rlsim.contract.shell import command_line
 
 
 def _strict(value: Any) -> Any:
@@ -44,6 +46,7 @@ def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]], left: Se
         "  ".join(fit(cell, width) for fit, cell, width in zip(justify, row, widths, strict=True)) for row in cells
     )
     click.echo("\n".join(line.rstrip() for line in lines))
+    exit_if_results_were_lost()  # a table may be the first of very many
 
 
 def number(value: Any) -> str:
@@ -51,5 +54,5 @@ def number(value: Any) -> str:
 
 
 def suggest(*commands: Sequence[object]) -> None:
-    lines = (f"  {shlex.join(['rlsim', *map(str, words)])}" for words in commands)
+    lines = (f"  {command_line(['rlsim', *words])}" for words in commands)
     click.echo("\n".join(["", "Try next:", *lines]), err=True)

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import attrs
 
-from rlsim.contract.plugin import Plugin
+from rlsim.contract.plugin import Plugin, defines
 from rlsim.contract.problem import Problem
 from rlsim.contract.rng import Rng
 from rlsim.contract.settings import attached
@@ -14,7 +14,8 @@ from rlsim.contract.spaces import Array
 class Step(NamedTuple):
     """One recorded step. Its arrays are reused, so copy what you keep.
 
-    When the episode ends, `next_observation` is that episode's last, not the next one's first.
+    When the episode ends, `next_observation` is that episode's last, not the next one's first. If it lies
+    outside a Discrete space, it is the nearest value inside.
     """
 
     observation: Any
@@ -36,6 +37,7 @@ class Agent(Plugin):
     policy: Any = attached()
 
     reports: ClassVar[tuple[str, ...]] = ()  # numbers of the notes to record with each episode
+    learns: ClassVar[bool] = True  # False promises that the policy's memory never changes
 
     def start(self, rng: Rng) -> Any:
         """The starting notes. This is never compiled, so it may use any Python."""
@@ -44,3 +46,18 @@ class Agent(Plugin):
     def learn(self, notes: Any, memory: Any, step: Step, rng: Rng) -> tuple[Any, Any]:
         """The notes and the policy's memory after one step."""
         raise NotImplementedError
+
+
+@attrs.frozen
+class _Adapting:
+    agent: Agent
+
+    def learn(self, notes: Any, memory: Any, step: Step, rng: Rng) -> tuple[Any, Any]:
+        notes, memory = self.agent.learn(notes, memory, step, rng)
+        return notes, self.agent.policy.adapt_to(memory, step.observation)
+
+
+def learner(agent: Agent) -> Agent | _Adapting:
+    """The object whose `learn` also lets the policy adapt to what it has seen."""
+    adapts = agent.learns and agent.policy is not None and defines(agent.policy, "adapt_to")
+    return _Adapting(agent) if adapts else agent

@@ -1,6 +1,6 @@
 """The environment decides what happens. The engine owns time limits, resets, seeding and recording."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import attrs
@@ -45,8 +45,14 @@ class Environment(Plugin):
         return state
 
     def allowed(self, state: Any, action: int) -> bool:
-        """Whether a Discrete action may be taken. At least one must be, unless the episode has terminated."""
+        """Whether a Discrete action may be taken. At least one must be, unless the episode has terminated.
+
+        Where an action has several whole elements, `action` numbers the values of one element after another.
+        """
         return True
+
+    def vet_ending(self, states: Iterable[Any]) -> None:
+        """Raise `InputError` for a mistake that only shows in the runs' last states. This is never compiled."""
 
     def expected_reward(self, state: Any, action: int) -> float:
         """The true mean reward of an action, for plots to compare estimates with."""

@@ -1,7 +1,7 @@
 """The policy decides which action is taken, and says how likely it was.
 
-`allowed` holds 1 for each Discrete action that may be taken, and is empty for other spaces. Only `learn` and `ascend`
-change memory, so memory is a fold over the recorded steps.
+`allowed` holds 1 for each Discrete action that may be taken. For other spaces it is empty, unless the environment
+restricts them: see `masks`. Only `learn`, `ascend` and `adapt_to` change memory, so it is a fold over the steps.
 """
 
 import math
@@ -17,13 +17,16 @@ from rlsim.contract.rng import Rng
 from rlsim.contract.settings import attached, setting
 from rlsim.contract.spaces import Array
 
+ROUNDING = 1e-4  # relative error of a probability; a model in float32 may not repeat its last digits
+
 
 @attrs.frozen
 class Policy(Plugin):
     """Requires `act` or `probabilities`."""
 
     greedy: bool = setting(False, "always take the likeliest action", kw_only=True)
-    problem: Problem = attached()  # set before `prepare`
+    problem: Problem = attached()  # both are set before `prepare`
+    is_frozen: bool = attached()  # nothing will teach it
 
     reports: ClassVar[tuple[str, ...]] = ()  # numbers of the memory to record with each episode
 
@@ -53,6 +56,10 @@ class Policy(Plugin):
     def likeliest(self, memory: Any, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
         """`act` under `greedy=true`: the likeliest action, and the chance that it won the tie."""
         return best(self.probabilities(memory, observation, allowed), rng)
+
+    def adapt_to(self, memory: Any, observation: Any) -> Any:
+        """The memory after meeting an observation. It is called after each step that an agent has learned from."""
+        return memory
 
     def scores(self, memory: Any, observation: Any, allowed: Array) -> Mapping[str, Any]:
         """Named numbers or arrays that explain the choice. This is never compiled."""

@@ -1,9 +1,20 @@
 """What an environment tells everyone else about itself."""
 
+from collections.abc import Iterable
+
 import attrs
 
 from rlsim.contract.errors import InputError
-from rlsim.contract.spaces import Box, Discrete, Group, Space, require_plain
+from rlsim.contract.masks import MaskLayout
+from rlsim.contract.spaces import Box, Discrete, Group, Space, dataset_name, require_plain
+
+
+def _info_names(given: Iterable[str]) -> tuple[str, ...]:
+    keys = [given] if isinstance(given, str) else list(given)
+    names = tuple(map(dataset_name, keys))
+    if len(set(names)) < len(set(keys)):
+        raise InputError(f"The names {keys} of `info` do not stay distinct once a slash is a dot. Rename one.")
+    return names
 
 
 @attrs.frozen(kw_only=True)
@@ -16,13 +27,15 @@ class Problem:
     time_limit: int | None = attrs.field(default=None, converter=attrs.converters.optional(int))
     # The mean return over 100 consecutive episodes that counts as solving it.
     solved: float | None = attrs.field(default=None, converter=attrs.converters.optional(float))
-    info: tuple[str, ...] = attrs.field(default=(), converter=tuple[str, ...])  # the names of `Outcome.info`
+    info: tuple[str, ...] = attrs.field(default=(), converter=_info_names)  # the names of `Outcome.info`
     reward_unit: str = attrs.field(default="", converter=str)
     binary_rewards: bool = False  # every reward is 0 or 1
     restricted: bool = False  # some actions are not always allowed; implied by defining `Environment.allowed`
     endless: bool = attrs.field()  # no episode ever ends
     steps: int = attrs.field(default=100_000, converter=int)  # the suggested budget …
     episodes: int | None = None  # … unless this is given
+    # For a Gymnasium environment, its `id` and `options` as JSON, so that an export can say how to make it.
+    registration: str | None = attrs.field(default=None, converter=attrs.converters.optional(str))
 
     @endless.default
     def _bandits_never_end(self) -> bool:
@@ -33,8 +46,8 @@ class Problem:
             raise InputError("A Problem's actions and observations are each a Discrete, a Box or a Group.")
         if not 0 <= self.discount <= 1 or (self.time_limit is not None and self.time_limit < 1):
             raise InputError("A Problem needs a discount from 0 to 1, and a time limit of at least 1 or None.")
-        if self.restricted and not isinstance(self.actions, Discrete):
-            raise InputError("Only Discrete actions can be restricted with `allowed`.")
+        if self.restricted and not self.mask_size:
+            raise InputError("Only Discrete or whole-numbered actions can be restricted with `allowed`.")
         for name in self.info:
             require_plain(name, "number of `info`")
 
@@ -45,5 +58,10 @@ class Problem:
 
     @property
     def choices(self) -> int:
-        """How many actions there are, or 0 if they are not Discrete. `allowed` has this length."""
+        """How many actions there are, or 0 if they are not Discrete."""
         return self.actions.count if isinstance(self.actions, Discrete) else 0
+
+    @property
+    def mask_size(self) -> int:
+        """The length of `allowed`."""
+        return MaskLayout.of(self.actions).size if self.restricted else self.choices

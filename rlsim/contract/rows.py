@@ -67,7 +67,7 @@ def store(bank: Any, row: int, value: Any, path: str = "value") -> None:
         goal[...] = value
         if kind != "f" and not np.can_cast(value.dtype, bank.dtype) and not np.array_equal(goal, value):
             raise Inexact(path)
-    elif kind == "O" or (type(value) is int and kind != "b"):
+    elif kind == "O" or (type(value) is int and kind != "b") or (type(value) is float and kind == "f"):
         bank[row] = value
     elif value is None or isinstance(value, (tuple, list, str, bytes)) or getattr(value, "ndim", 0) > 0:
         raise Misshapen(path)

@@ -17,6 +17,7 @@ class Declared:
     at_least: float | None = None
     at_most: float | None = None
     kind: Literal["setting", "argument", "options", "attached"] = "setting"
+    formerly: Any = ...
 
 
 def declared(field: "attrs.Attribute[Any]") -> Declared:
@@ -38,9 +39,13 @@ def setting(
     at_least: float | None = None,
     at_most: float | None = None,
     kw_only: bool = False,
+    formerly: Any = ...,
 ) -> Any:
-    """A field that users can set. Its annotation gives its type."""
-    return _field(default, Declared(help, above, at_least, at_most), kw_only=kw_only)
+    """A field that users can set. Its annotation gives its type.
+
+    `formerly` is its value in recordings from before the plugin had it, if that is not the default.
+    """
+    return _field(default, Declared(help, above, at_least, at_most, formerly=formerly), kw_only=kw_only)
 
 
 def argument(help: str) -> Any:

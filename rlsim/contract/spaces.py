@@ -102,8 +102,16 @@ class Discrete:
     def elements(self) -> tuple[Dimension, ...]:
         return (Dimension(self.name, 0, self.count - 1),)
 
+    @property
+    def storable(self) -> tuple[int, int]:
+        """The lowest and the highest index that a recording can hold."""
+        limits = np.iinfo(self.dtype)
+        return limits.min - min(self.start, 0), limits.max - max(self.start, 0)
+
     def label(self, index: int) -> str:
         """A value in the problem's own words."""
+        if not 0 <= index < self.count:  # as an episode's last observation may be
+            return str(index + self.start)
         if self.labels:
             return self.labels[index]
         places = [f"{axis.values[index]:.10g}{with_space(axis.unit)}" for axis in self.coordinates]
@@ -171,6 +179,11 @@ def with_space(unit: str) -> str:
     return unit if unit in ("", "°") else f" {unit}"
 
 
+def dataset_name(key: object) -> str:
+    """A slash would start a new group in the file."""
+    return str(key).replace("/", ".")
+
+
 def require_plain(name: object, what: str) -> None:
     """Refuse a name that cannot name a dataset."""
     if not isinstance(name, str) or name in ("", ".") or "/" in name or "\0" in name:
@@ -194,6 +207,17 @@ def is_whole(space: Space) -> bool:
 def whole_elements(space: Space) -> Array:
     """For each element of the flat array, whether it only takes integers."""
     return np.concatenate([np.full(leaf.size, is_whole(leaf)) for _, leaf, _ in leaves(space)])
+
+
+def nearest(space: Space, values: Array) -> Array:
+    """Flat values, with those of Discrete spaces moved inside them."""
+    if isinstance(space, Discrete):
+        return values.clip(0, space.count - 1)
+    inside = values.copy() if isinstance(space, Group) else values
+    for _, leaf, place in leaves(space):
+        if isinstance(leaf, Discrete):
+            inside[..., place] = nearest(leaf, values[..., place])
+    return inside
 
 
 def element_names(space: Space) -> list[str]:

@@ -13,6 +13,8 @@ from rlsim.engine.compiler.layout import aligned
 
 HELD = {"environment": "state", "policy": "memory", "agent": "notes"}
 
+_WIDTHS = {"b": 0, "i": 1, "u": 1, "f": 2}
+
 
 def mapped(function: Callable[[str, Any], Any], value: Any, path: str) -> Any:
     """The same tuples, with `function(path, leaf)` in place of each leaf."""
@@ -49,7 +51,9 @@ def make_bank(example: Any, lanes: int, path: str, widened: Mapping[str, Any]) -
             return np.empty(lanes, object)
         array = np.asarray(leaf)
         dtype = array.dtype if array.ndim else {"b": bool, "f": np.float64}.get(array.dtype.kind, np.int64)
-        room: Array = aligned((lanes, *array.shape), widened.get(path, dtype))
+        wide = np.dtype(widened.get(path, dtype))
+        outgrown = _WIDTHS[wide.kind] > _WIDTHS[np.dtype(dtype).kind]
+        room: Array = aligned((lanes, *array.shape), wide if outgrown else dtype)
         return room
 
     return mapped(field, _annotated(example), path)

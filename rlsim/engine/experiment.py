@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -9,12 +10,14 @@ import numpy as np
 
 from rlsim.contract import spaces
 from rlsim.contract.errors import InputError
+from rlsim.contract.problem import Problem
 from rlsim.contract.spaces import Array, Discrete, Space
 from rlsim.experiment.cast import Cast, assemble
 from rlsim.experiment.discovery import Found, find
 from rlsim.experiment.settings import values_of
 from rlsim.experiment.source import source_hash
-from rlsim.recording.header import Header, Stamp, jsonable
+from rlsim.experiment.values import texts_in
+from rlsim.recording.header import MOST_STEPS, Header, Stamp
 
 _LIBRARIES: dict[str, str] = {}
 
@@ -67,6 +70,17 @@ def find_recorded(role: str, stamp: Stamp, own: Iterable[Found], name: str) -> F
         raise InputError(f"Simulating {name} needs the {role} {stamp.name}. {remedy}") from None
 
 
+def _recorded_form(problem: Problem) -> dict[str, Any]:
+    """What the datasets of a recording depend on. Labels, units and ranges may change."""
+    form: dict[str, Any] = {name: getattr(problem, name) for name in ("info", "restricted", "bandit")}
+    for name, space in ("observations", problem.observations), ("actions", problem.actions):
+        form[name] = [
+            (path, leaf.shape, leaf.dtype, (leaf.start, leaf.count) if isinstance(leaf, Discrete) else None)
+            for path, leaf, _ in spaces.leaves(space)
+        ]
+    return form
+
+
 @attrs.frozen
 class Experiment:
     header: Header
@@ -92,6 +106,16 @@ class Experiment:
                 notes.append(f"The source of the {role} {stamp.name} has changed.")
         return notes
 
+    def restamped(self) -> "Experiment":
+        """With the versions, sources and problem that are at hand."""
+        latest = self.cast(MOST_STEPS).problem
+        header = attrs.evolve(self.header, problem=latest, libraries=libraries(), **stamps(self.cast(-1)))
+        return attrs.evolve(self, header=header)
+
+    def named_files(self) -> list[Path]:
+        """The files that a plugin may read because a setting names them."""
+        return [Path(text) for text in texts_in(self.header.settings())]
+
     def era(self, step: int) -> int:
         """How many forks have taken effect by a step. Step -1 is the time of the first resets, before any has."""
         return sum(fork.step <= step for fork in self.header.forks)
@@ -100,8 +124,9 @@ class Experiment:
         """The plugins with the settings in force at a step."""
         if (era := self.era(step)) not in self._casts:
             cast = assemble(self.found, self.header.settings(step), self.trusted)
-            for name in ("observations", "actions", "info", "restricted", "bandit"):
-                if jsonable(getattr(cast.problem, name)) != jsonable(getattr(self.header.problem, name)):
+            now, then = _recorded_form(cast.problem), _recorded_form(self.header.problem)
+            for name in now:
+                if now[name] != then[name]:
                     raise InputError(
                         f"The environment's `{name}` would differ from the recording's, so it cannot go on."
                     )

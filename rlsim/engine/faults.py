@@ -24,6 +24,7 @@ _RETURNS = {
     "observation": "observe(), or else the state, must be an int for a Discrete space and otherwise one number for "
     "each element",
     "info": "Outcome.info must be a tuple with one number for each name in Problem.info",
+    "reward": "Outcome.reward must be one number",
     "action": "act() must return (action, probability)",
     "policy": "A policy's learn() or ascend() must return its memory, laid out as start() made it",
     "agent": "An agent's learn() must return (notes, memory), with notes laid out as start() made them",

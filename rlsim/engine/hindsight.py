@@ -8,7 +8,8 @@ from typing import Any
 
 import attrs
 
-from rlsim.contract.agent import Agent, Step
+from rlsim.contract.agent import Step
+from rlsim.contract.policy import ROUNDING
 from rlsim.contract.rng import AGENT, POLICY, Rng
 from rlsim.contract.rows import load, store
 from rlsim.contract.spaces import Array
@@ -21,7 +22,6 @@ LANE, STEP = range(2)
 TARGET, LOGGER, COVERED = range(3)
 
 _PROBING = 7  # a stream that no run uses, so that the target's draws are independent of the logged action
-_TOLERANCE = 1e-4  # relative; a model in float32 may not repeat its last digits
 
 
 class Astray(ValueError):
@@ -40,7 +40,7 @@ class Hindsight:
     """
 
     inquiry: Any
-    agent: Agent
+    agent: Any  # from `learner`
     ledger: Any
     replayed: bool  # False if the logger is only a stand-in
     restricted: int  # 1 or 0; without restrictions all steps share one row of `allowed`
@@ -119,10 +119,10 @@ class Hindsight:
 
     def ratio(self, row: int) -> float:
         recorded = self.probability[row]
-        if math.isnan(self.found[TARGET]):
-            raise Unstated("the target's probability is NaN")
+        if not self.found[TARGET] >= 0:
+            raise Unstated("the target's probability is NaN or negative")
         if self.cursor[STEP] == self.forced_step or not recorded > 0:
             return math.nan
-        if self.replayed and abs(self.found[LOGGER] - recorded) > _TOLERANCE * recorded:
+        if self.replayed and abs(self.found[LOGGER] - recorded) > ROUNDING * recorded:
             raise Astray("the logger's probability is not the recorded one")
         return float(self.found[TARGET] / recorded) if self.found[COVERED] else math.nan

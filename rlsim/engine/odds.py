@@ -10,6 +10,7 @@ import attrs
 import numpy as np
 
 from rlsim.contract.errors import InputError
+from rlsim.contract.masks import MaskLayout
 from rlsim.contract.plugin import defines
 from rlsim.contract.policy import Policy, behaviour
 from rlsim.contract.rng import Rng
@@ -36,12 +37,19 @@ class _Numbers:
     def index(self, action: int) -> int:
         return action
 
+    def permits(self, allowed: Array, index: int) -> bool:
+        return bool(allowed[index])
+
 
 @attrs.frozen
 class _Points:
     """Finitely many actions of any other space."""
 
     points: Array
+    mask: MaskLayout
+
+    def permits(self, allowed: Array, index: int) -> bool:
+        return self.mask.permits(allowed, self.points[index])
 
     def action(self, index: int) -> Any:
         return self.points[index]
@@ -73,7 +81,7 @@ class _OneByOne:
 
     def fill(self, memory: Any, observation: Any, allowed: Array, rng: Rng, chances: Array) -> None:
         for index in range(len(chances)):
-            barred = len(allowed) > 0 and allowed[index] == 0
+            barred = not self.menu.permits(allowed, index)
             chances[index] = (
                 0.0 if barred else self.policy.probability(memory, observation, allowed, self.menu.action(index))
             )
@@ -89,12 +97,12 @@ class _Likeliest:
         count = 0
         for index in range(len(chances)):
             chances[index] = 0.0
-            count += int(len(allowed) > 0 and allowed[index] != 0)
+            count += int(self.menu.permits(allowed, index))
         chance, found = self.policy.likeliest(memory, observation, allowed, rng)[1], 0
         ties = int(1 / chance + 0.5)
         if ties == count:
             for index in range(len(chances)):
-                chances[index] = chance * allowed[index]
+                chances[index] = chance if self.menu.permits(allowed, index) else 0.0
             return
         for _ in range(_TRIES * ties):
             index = self.menu.index(self.policy.likeliest(memory, observation, allowed, rng)[0])
@@ -210,9 +218,24 @@ def has_density(policy: Policy, memory: Any, observation: Any) -> bool:
     if is_whole(policy.problem.actions) or is_listed(policy):
         return False
     first, second = (
-        np.array(behaviour(policy).act(memory, observation, np.zeros(0, np.uint8), Rng(key))[0]) for key in (1, 2)
+        np.array(behaviour(policy).act(memory, observation, np.ones(policy.problem.mask_size, np.uint8), Rng(key))[0])
+        for key in (1, 2)
     )
     return not np.array_equal(first, second)
+
+
+def _menu(policy: Policy) -> Any:
+    space = policy.problem.actions
+    if policy.problem.choices:
+        return _Numbers()
+    return _Points(np.array(policy.choices(), zeros(space).dtype), MaskLayout.of(space))
+
+
+def greedy_chances(policy: Policy, memory: Any, observation: Any, allowed: Array) -> Array:
+    """The probability of each of a policy's choices under `greedy=true`."""
+    chances = np.zeros(len(policy.choices()))
+    _Likeliest(policy, _menu(policy)).fill(memory, observation, allowed, Rng(0), chances)
+    return chances
 
 
 def _filler(policy: Policy, menu: Any, choices: Any) -> Any:
@@ -228,7 +251,7 @@ def inquiry(target: Policy, logger: Policy) -> Any:
     space = target.problem.actions
     if is_listed(target):
         choices = target.choices()
-        menu = _Numbers() if target.problem.choices else _Points(np.array(choices, zeros(space).dtype))
+        menu = _menu(target)
         return _Listed(_filler(target, menu, choices), _filler(logger, menu, choices), menu, len(choices))
     if space.size > 256:
         raise InputError(f"An action has {space.size:,} elements, and the most that can be evaluated is 256.")

@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from rlsim.contract import spaces
+from rlsim.contract.agent import learner
 from rlsim.contract.errors import InputError
+from rlsim.contract.masks import MaskLayout
 from rlsim.contract.policy import behaviour
 from rlsim.contract.problem import Problem
 from rlsim.contract.rng import run_keys
-from rlsim.contract.spaces import Array, Discrete, Space
+from rlsim.contract.spaces import Array, Space
 from rlsim.engine.compiler.layout import aligned
+from rlsim.engine.limits import Limits
 from rlsim.engine.tile import LOGGED, Tile
 from rlsim.experiment.cast import Cast
 from rlsim.recording.format import split
@@ -33,20 +36,11 @@ def players(cast: Cast, forced: tuple[int, Array] | None) -> dict[str, Any]:
     return {
         "environment": cast.environment,
         "actor": behaviour(cast.policy),
-        "agent": cast.agent,
+        "agent": learner(cast.agent),
         "time_limit": min(cast.problem.time_limit or NEVER, NEVER),
         "forced_step": step,
         "forced_action": action[None].copy(),
     }
-
-
-def _bounds(space: Space) -> tuple[Any, Any]:
-    """What an observation may hold without being changed by recording it."""
-    if isinstance(space, Discrete):
-        return 0, space.count - 1
-    if spaces.is_whole(space):
-        return int(np.iinfo(space.dtype).min), min(int(np.iinfo(space.dtype).max), 2**63 - 1)
-    return -np.inf, np.inf
 
 
 def _reported(cast: Cast, banks: Mapping[str, Any]) -> tuple[Array, ...]:
@@ -63,8 +57,8 @@ def make_tile(cast: Cast, banks: Mapping[str, Any], seed: int, runs: range, heig
     """A tile with a lane for each of `runs`, that records `height` steps at a time."""
     problem, lanes = cast.problem, len(runs)
     seen, done, names = problem.observations, problem.actions, len(problem.info)
-    choices, restricted = problem.choices, int(problem.restricted)
-    entries = 2 * lanes + _LOG_BYTES // (40 + seen.size * np.dtype(seen.dtype).itemsize + choices * restricted)
+    choices, mask_size, restricted = problem.choices, problem.mask_size, int(problem.restricted)
+    entries = 2 * lanes + _LOG_BYTES // (40 + seen.size * np.dtype(seen.dtype).itemsize + mask_size * restricted)
 
     def each(dtype: Any, *shape: int, rows: int = lanes) -> Any:
         return aligned((rows, *shape), dtype)
@@ -73,7 +67,7 @@ def make_tile(cast: Cast, banks: Mapping[str, Any], seed: int, runs: range, heig
         return each(dtype or spaces.zeros(space, 0).dtype, *spaces.flat_shape(space), rows=rows)
 
     def mask() -> Any:
-        allowed = each("u1", choices, rows=lanes if restricted else 1)
+        allowed = each("u1", mask_size, rows=lanes if restricted else 1)
         allowed[:] = 1
         return allowed
 
@@ -85,11 +79,12 @@ def make_tile(cast: Cast, banks: Mapping[str, Any], seed: int, runs: range, heig
         recording=height > 0,
         restricted=restricted,
         choices=choices,
-        observation_bounds=_bounds(seen),
+        mask=MaskLayout.of(done),
+        observation_limits=Limits.of(seen),
+        action_limits=Limits.of(done),
         action_low=np.array([element.low for element in done.elements]),
         action_high=np.array([element.high for element in done.elements]),
         action_circular=np.array([element.circular for element in done.elements]),
-        action_whole=spaces.whole_elements(done),
         cursor=each("i8", rows=3),
         counts=each("i8", rows=3),
         keys=run_keys(seed, runs),
@@ -112,7 +107,7 @@ def make_tile(cast: Cast, banks: Mapping[str, Any], seed: int, runs: range, heig
         squares=each("f8", tally),
         reported=_reported(cast, banks),
         observation_band=each(seen.dtype, lanes * seen.size, rows=height),
-        allowed_band=each("u1", lanes * choices * restricted, rows=height),
+        allowed_band=each("u1", lanes * mask_size * restricted, rows=height),
         action_band=each(done.dtype, lanes * done.size, rows=height),
         **{f"{name}_band": each("f8", lanes, rows=height) for name in ("probability", "reward")},
         **{f"{name}_band": each("u1", lanes, rows=height) for name in ("terminated", "truncated")},
@@ -123,7 +118,7 @@ def make_tile(cast: Cast, banks: Mapping[str, Any], seed: int, runs: range, heig
         logged_reward=each("f8", rows=entries),
         logged_terminated=each("u1", rows=entries),
         logged_observation=values(seen, seen.dtype, entries),
-        logged_allowed=each("u1", choices * restricted, rows=entries),
+        logged_allowed=each("u1", mask_size * restricted, rows=entries),
         logged_reports=tuple(each("f8", rows=entries) for _ in reports(cast)),
     )
 
@@ -133,7 +128,7 @@ def bands(tile: Tile, problem: Problem) -> dict[str, Array]:
     lead = tile.reward_band.shape
     return {
         "observation": tile.observation_band.reshape(*lead, *spaces.flat_shape(problem.observations)),
-        **({"allowed": tile.allowed_band.reshape(*lead, tile.choices)} if tile.restricted else {}),
+        **({"allowed": tile.allowed_band.reshape(*lead, problem.mask_size)} if tile.restricted else {}),
         "action": tile.action_band.reshape(*lead, *spaces.flat_shape(problem.actions)),
         **{name: getattr(tile, f"{name}_band") for name in ("probability", "reward", "terminated", "truncated")},
         **{f"info/{name}": band for name, band in zip(problem.info, tile.info_band, strict=True)},

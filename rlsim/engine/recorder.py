@@ -25,6 +25,8 @@ from rlsim.recording.writer import Writer
 _COMMIT_AT_BAND_END, _COMMIT_ANYWHERE = 0.2, 0.55
 _SNAPSHOT_SHARE = 0.09  # of the rest of the file
 _CHECKPOINT_SHARE = 0.02  # of the time
+# A closed terminal, a scheduler's warnings, and Ctrl-Break. One that is ignored, as under nohup, stays so.
+_OTHER_SIGNALS = [one for one in signal.Signals if one.name in ("SIGHUP", "SIGXCPU", "SIGUSR1", "SIGUSR2", "SIGBREAK")]
 
 
 @attrs.frozen
@@ -50,14 +52,17 @@ class Commit:
 
 
 OnCommit: TypeAlias = Callable[[Commit], object]
+Advance: TypeAlias = Callable[[int, Callable[[Sheet], None] | None], list[dict[str, Array]]]
 
 
 @contextlib.contextmanager
 def deferring_signals() -> Iterator[threading.Event]:
-    """Ctrl-C and SIGTERM set the event instead of striking in the middle of a write."""
+    """A signal that would end the process sets the event, instead of striking in the middle of a write."""
     stop = threading.Event()
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    wanted = [number for number in numbers if signal.getsignal(number) is not None]
+    wanted = [number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) is not None]
+    wanted += [number for number in _OTHER_SIGNALS if signal.getsignal(number) == signal.SIG_DFL]
+    if threading.current_thread() is not threading.main_thread():
+        wanted = []
     before = {number: signal.signal(number, lambda *_: stop.set()) for number in wanted}
     try:
         yield stop
@@ -86,10 +91,13 @@ def next_mark(step: int) -> int:
 
 
 class Recorder:
-    """The simulation must stand at the writer's last committed step."""
+    """The simulation must stand at the writer's last committed step. `advance` may stand in for its method."""
 
-    def __init__(self, simulation: Simulation, writer: Writer, on_commit: OnCommit | None = None) -> None:
+    def __init__(
+        self, simulation: Simulation, writer: Writer, on_commit: OnCommit | None = None, advance: Advance | None = None
+    ) -> None:
         self.simulation, self.writer, self.on_commit = simulation, writer, on_commit
+        self._advance = advance or simulation.advance
         self.header = simulation.experiment.header
         taken = writer.streams["snapshots/step"]
         self._snapshot_step = int(taken.read(range(taken.rows - 1, taken.rows))[0]) if taken.rows else -1
@@ -160,7 +168,7 @@ class Recorder:
         simulation, every, summary = self.simulation, self.header.snapshot_every, self.header.keep == "summary"
         mark = next_mark(simulation.step) if summary else end
         due = (simulation.step // every + 1) * every if every else end
-        episodes = simulation.advance(min(end, mark, due), None if summary else self._write_if_full)
+        episodes = self._advance(min(end, mark, due), None if summary else self._write_if_full)
         if summary and simulation.step == mark:
             self.writer.append({"totals/step": np.array([mark]), **simulation.totals()})
         if every and simulation.step == due:
@@ -201,6 +209,10 @@ class Recorder:
                 if going() and self._commit_is_due():
                     settle()
                     self.commit(final=False)
+                if until is None and (stuck := simulation.stuck_episode()):
+                    settle()
+                    self.commit(final=True)
+                    raise stuck
             settle()
         self.commit(final=True, snapshot=snapshot)
         return not going()

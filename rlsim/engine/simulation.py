@@ -3,27 +3,39 @@
 Neither the size of a block nor the division into teams and threads affects any value.
 """
 
+import hashlib
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import attrs
 import numpy as np
 
+from rlsim.contract.errors import RunError
 from rlsim.contract.rng import RESET, Rng, run_keys
 from rlsim.contract.rows import load
 from rlsim.contract.spaces import Array
 from rlsim.engine import banks, outfit
 from rlsim.engine.binding import compile_loop
 from rlsim.engine.crew import Crew, default_threads
-from rlsim.engine.experiment import Experiment
+from rlsim.engine.experiment import Experiment, libraries
 from rlsim.engine.sizing import require_memory
 from rlsim.engine.team import STARTS, Sheet, Team
 from rlsim.experiment.blame import blaming
 from rlsim.recording.format import split
+from rlsim.recording.header import jsonable
+
+if TYPE_CHECKING:
+    from rlsim.engine.compiler.program import Program
 
 _BLOCK_SECONDS = 0.1
 _BLOCK_STEPS = 4_000_000  # over all runs; bounds the episodes that wait in memory
+# The steps that one episode may take: over all runs, which is a few seconds' work, and in any one run.
+_PATIENCE_COMPILED, _PATIENCE_INTERPRETED, _LEAST_PATIENCE = 20_000_000, 1_000_000, 100_000
+
+
+class EndlessEpisode(RunError):
+    """A budget of episodes may never be spent."""
 
 
 class Abandoned(Exception):
@@ -53,6 +65,7 @@ class Simulation:
         self.step, self.cast, self._era = 0, experiment.cast(-1), -1
         self.give_up: Callable[[], bool] = lambda: False  # asked when a block overruns
         self._crew, self._stride, self._threaded = Crew(threads or default_threads()), 16, False
+        self._programs: dict[int, Program] = {}  # by era
         self._examples, self._alike = self._make_examples()
         header = experiment.header
         require_memory(self.cast.problem, self._examples, len(runs))
@@ -94,6 +107,8 @@ class Simulation:
 
     def recast(self, experiment: Experiment) -> None:
         """Go on under another header: a fork, or a new budget."""
+        if experiment.header.forks != self.experiment.header.forks:
+            self._programs = {0: self._programs[0]} if 0 in self._programs else {}
         self.experiment, self._era = experiment, -1
         for team in self.teams:
             team.tile = attrs.evolve(team.tile, episode_budget=experiment.header.budget.episodes or outfit.NEVER)
@@ -112,10 +127,38 @@ class Simulation:
             team.tile = attrs.evolve(team.tile, **outfit.players(self.cast, self.experiment.forced(step)))
             team.cast, team.advance = self.cast, team.tile.advance
         if not self.experiment.header.interpret:
-            program = compile_loop(self.teams[0])
+            program = self._program(step)
             self._threaded = program.native
             for team in self.teams:
                 team.advance = program.bind(team.tile)
+
+    def _team_at(self, step: int) -> Team:
+        """The first team, with the plugins in force at a step."""
+        team, cast = self.teams[0], self.experiment.cast(step)
+        return Team(team.runs, attrs.evolve(team.tile, **outfit.players(cast, self.experiment.forced(step))), cast)
+
+    def _program(self, step: int) -> "Program":
+        era = self.experiment.era(step)
+        if era not in self._programs:
+            self._programs[era] = compile_loop(self._team_at(step))
+        return self._programs[era]
+
+    def fingerprint(self) -> str | None:
+        """A hash of all that decides the steps, given the first snapshot. None if any of them runs in Python."""
+        header = self.experiment.header
+        digest = hashlib.sha256(libraries()["rlsim"].encode())
+        for step in (-1, *(fork.step for fork in header.forks)):
+            if header.interpret or not (program := self._program(step)).native:
+                return None
+            team = self._team_at(step)
+            digest.update(program.fingerprint(team.tile, outfit.players(team.cast, None)).encode())
+            digest.update(repr(jsonable(team.cast.problem)).encode())
+        return digest.hexdigest()[:32]
+
+    def sign(self) -> None:
+        """Put the fingerprint in the header."""
+        header = attrs.evolve(self.experiment.header, fingerprint=self.fingerprint())
+        self.experiment = attrs.evolve(self.experiment, header=header)
 
     def _shares(self, snapshot: Mapping[str, Array]) -> Iterator[tuple[Team, dict[str, Array]]]:
         for team in self.teams:
@@ -192,6 +235,22 @@ class Simulation:
     @property
     def playing(self) -> bool:
         return any(team.playing for team in self.teams)
+
+    def stuck_episode(self) -> EndlessEpisode | None:
+        """Under a budget of episodes and no time limit, one that never ends would run for ever."""
+        if not self.experiment.header.budget.episodes or self.cast.problem.time_limit:
+            return None
+        patience = _PATIENCE_COMPILED if self._threaded else _PATIENCE_INTERPRETED
+        longest = max(_LEAST_PATIENCE, patience // len(self.runs))
+        for team in self.teams if self.step > longest else ():
+            ages = (self.step - team.tile.started) * team.tile.playing
+            if ages.max() > longest:
+                return EndlessEpisode(
+                    f"An episode of run {team.runs[ages.argmax()]} has not ended after {ages.max():,} steps, and "
+                    f"{self.cast.found['environment'].name} has no time limit. A policy that does not explore may "
+                    "never arrive. Give the environment a time limit, or give --steps in place of --episodes."
+                )
+        return None
 
     @property
     def top(self) -> int:

@@ -9,12 +9,14 @@ from typing import Any
 
 import attrs
 
-from rlsim.contract.agent import Agent, Step
+from rlsim.contract.agent import Step
 from rlsim.contract.environment import Environment
-from rlsim.contract.math import confine
+from rlsim.contract.masks import MaskLayout
+from rlsim.contract.math import confine, single
 from rlsim.contract.rng import AGENT, ENVIRONMENT, POLICY, RESET, Rng
 from rlsim.contract.rows import flat, load, store
 from rlsim.contract.spaces import Array
+from rlsim.engine.limits import Limits
 
 # The elements of `cursor`: where the loop is, in case it raises. CULPRIT is a stream number.
 CULPRIT, STEP, LANE = range(3)
@@ -30,7 +32,7 @@ class Violation(ValueError):
 class Tile:
     environment: Environment
     actor: Any  # the policy, or its greedy form
-    agent: Agent
+    agent: Any  # from `learner`
 
     lanes: int
     occupied: int  # the lanes beyond these have no run
@@ -39,13 +41,14 @@ class Tile:
     recording: bool
     restricted: int  # 1 or 0; without restrictions all lanes share one row of `allowed`
     choices: int
+    mask: MaskLayout
     forced_step: int
     forced_action: Array  # one row
-    observation_bounds: tuple[Any, Any]
+    observation_limits: Limits
+    action_limits: Limits
     action_low: Array
     action_high: Array
     action_circular: Array
-    action_whole: Array
 
     cursor: Array
     counts: Array
@@ -120,8 +123,8 @@ class Tile:
             self.act(step)
             self.accept_actions(step)
             self.move(step)
-            self.accept_observations()
             any_ended = self.accept_outcomes(step)
+            self.accept_observations()
             if self.recording:
                 self.record_step(row)
             self.learn(step)
@@ -140,7 +143,7 @@ class Tile:
                 store(self.states, lane, self.environment.reset(rng), "environment")
             else:
                 store(self.states, lane, self.environment.restart(load(self.states, lane), rng), "environment")
-            self.terminated[lane] = False
+            self.terminated[lane] = self.truncated[lane] = False
             store(self.next_observation, lane, self.environment.observe(load(self.states, lane)), "observation")
             if self.restricted:
                 self.ask_allowed(lane)
@@ -165,7 +168,7 @@ class Tile:
                 outcome = self.environment.step(load(self.states, lane), load(self.applied_action, lane), rng)
                 store(self.states, lane, outcome.state, "environment")
                 store(self.info_fields, lane, outcome.info, "info")
-                self.reward[lane] = outcome.reward
+                store(self.reward, lane, outcome.reward, "reward")
                 self.terminated[lane], self.truncated[lane] = bool(outcome.terminated), bool(outcome.truncated)
         for lane in range(self.occupied):  # ended runs too: skipping them would turn vector stores into scattered ones
             self.cursor[LANE] = lane
@@ -176,11 +179,12 @@ class Tile:
                     self.ask_allowed(lane)
 
     def ask_allowed(self, lane: int) -> None:
-        self.cursor[LANE], state, some = lane, load(self.states, lane), False
-        for action in range(self.choices):
-            allowed = bool(self.environment.allowed(state, action))
-            self.next_allowed[lane, action], some = allowed, some or allowed
-        if not some and not self.terminated[lane]:
+        self.cursor[LANE] = lane
+        state = load(self.states, lane)
+        allowed = load(self.next_allowed, lane)
+        for entry in range(len(allowed)):
+            allowed[entry] = bool(self.environment.allowed(state, entry))
+        if not self.terminated[lane] and not self.mask.leaves_a_choice(allowed):
             raise Violation("it allows no action, but the episode has not terminated", "next_allowed")
 
     def learn(self, step: int) -> None:
@@ -209,17 +213,38 @@ class Tile:
     def accept_observations(self) -> None:
         """Check them, and round them to what is recorded."""
         wide, narrow = flat(self.next_observation), flat(self.narrow_observation)
-        (low, high), bad = self.observation_bounds, False
+        limits = self.observation_limits
+        low, high = limits.low[0], limits.high[0]
+        unusual = len(limits.low) > 1
         for index in range(len(wide)):
-            bad |= not (low <= wide[index]) & (wide[index] <= high)
-        if bad:
-            for index in range(len(wide)):
-                if not low <= wide[index] <= high:
-                    self.cursor[LANE] = index // (len(wide) // self.lanes)
-                    raise Violation("its observation is outside its space", "next_observation")
+            unusual |= not (low <= wide[index]) & (wide[index] <= high)
+        if unusual:
+            for lane in range(self.lanes):
+                self.accept_observation(lane)
+            return
         for index in range(len(wide)):
             narrow[index] = wide[index]
             wide[index] = narrow[index]
+
+    def accept_observation(self, lane: int) -> None:
+        """An episode's last one may lie outside a Discrete space. It is recorded so, and learned from as if inside."""
+        wide, narrow, limits = flat(self.next_observation), flat(self.narrow_observation), self.observation_limits
+        self.cursor[LANE] = lane
+        last = self.terminated[lane] != 0 or self.truncated[lane] != 0
+        size = len(wide) // self.lanes
+        for element in range(size):
+            index = lane * size + element
+            rule = element % len(limits.low)
+            if not limits.holds(rule, wide[index], last):
+                raise Violation(
+                    "its observation is outside its space, or cannot be recorded exactly", "next_observation"
+                )
+            narrow[index] = wide[index]
+            if limits.single[rule]:
+                narrow[index] = single(wide[index])
+            wide[index] = narrow[index]
+            if limits.whole[rule]:
+                wide[index] = min(max(wide[index], limits.low[rule]), limits.high[rule])
 
     def accept_actions(self, step: int) -> None:
         """Check them, round them to what is recorded, and clip or wrap them for the environment."""
@@ -242,18 +267,25 @@ class Tile:
                     self.cursor[LANE] = lane
                     raise Violation("its action is not allowed in this state", "action")
             return
-        size = len(self.action_low)
+        size, limits = len(self.action_low), self.action_limits
         for lane in range(self.lanes):
             self.cursor[LANE] = lane
             for element in range(size * int(self.playing[lane])):
                 index, low, high = lane * size + element, self.action_low[element], self.action_high[element]
-                if self.action_whole[element] and not (low <= wide[index] <= high and wide[index] % 1 == 0):
+                rule = element % len(limits.low)
+                if limits.whole[rule] and not (low <= wide[index] <= high and limits.holds(rule, wide[index], False)):
                     raise Violation("its action is outside the space", "action")
                 narrow[index] = wide[index]
+                if limits.single[rule]:
+                    narrow[index] = single(wide[index])
                 if not math.isfinite(narrow[index]):
                     raise Violation("its action is not finite", "action")
-                wide[index] = narrow[index]
-                applied[index] = confine(wide[index], low, high, self.action_circular[element])
+                applied[index] = wide[index] = narrow[index]
+                if not limits.whole[rule]:
+                    applied[index] = confine(wide[index], low, high, self.action_circular[element])
+            allowed = load(self.allowed, lane * self.restricted)
+            if self.playing[lane] and not self.mask.permits(allowed, wide[lane * size : (lane + 1) * size]):
+                raise Violation("its action is not allowed in this state", "action")
 
     def accept_outcomes(self, step: int) -> bool:
         """Check the rewards, add up the totals and apply the time limit. Returns whether an episode ended."""

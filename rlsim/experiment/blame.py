@@ -36,6 +36,8 @@ def describe(error: BaseException) -> str:
     if isinstance(error, Inexact | Misshapen):
         how = "is an int in one run and a float in another" if isinstance(error, Inexact) else "changes its shape"
         return f"what start() or save() gives for {error.args[0]} {how}. Give it the same type and shape every time"
+    if isinstance(error, InputError):  # which is already in the user's terms
+        return str(error).rstrip(".")
     if isinstance(error, SystemExit):
         return f"it exits with {error.code!r}{where}"
     if isinstance(error, attrs.exceptions.FrozenError):

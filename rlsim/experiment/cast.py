@@ -14,7 +14,7 @@ from rlsim.contract.problem import Problem
 from rlsim.contract.spaces import Discrete
 from rlsim.experiment.blame import blaming
 from rlsim.experiment.discovery import Found, find
-from rlsim.experiment.settings import route, settings_of, special, values_of
+from rlsim.experiment.settings import former_values, route, settings_of, special, values_of
 
 
 @attrs.frozen
@@ -57,6 +57,8 @@ def instantiate(found: Found, settings: Mapping[str, Any], **attached: Any) -> A
 
 def prepared(found: Found, settings: Mapping[str, Any], trusted: bool = True, **attached: Any) -> Any:
     """Settings that come from a recording are not `trusted`."""
+    if not trusted:
+        settings = {**former_values(found.cls, found.role), **settings}
     plugin = instantiate(found, settings, **attached)
     with blaming(found.role, found.name):
         if not trusted:
@@ -67,8 +69,8 @@ def prepared(found: Found, settings: Mapping[str, Any], trusted: bool = True, **
     return ready
 
 
-def prepared_policy(found: Found, settings: Mapping[str, Any], problem: Problem, trusted: bool = True) -> Policy:
-    policy: Policy = prepared(found, settings, trusted, problem=problem)
+def prepared_policy(found: Found, settings: Mapping[str, Any], problem: Problem, trusted: bool, frozen: bool) -> Policy:
+    policy: Policy = prepared(found, settings, trusted, problem=problem, is_frozen=frozen)
     if policy.greedy and not can_be_greedy(policy):
         raise InputError(f"{found.name} cannot be greedy: it defines neither probabilities() nor likeliest().")
     return policy
@@ -79,15 +81,13 @@ def problem_of(found: Found, environment: Environment) -> Problem:
         problem = environment.describe()
         if not isinstance(problem, Problem):
             raise TypeError("describe() must return a Problem")
-    # An environment whose `allowed` only sometimes applies says so by compiled = False and Problem.restricted.
-    implied = defines(environment, "allowed") and environment.compiled
-    return attrs.evolve(problem, restricted=True) if implied else problem
+    return attrs.evolve(problem, restricted=True) if defines(environment, "allowed") else problem
 
 
 def assemble(found: Mapping[str, Found], settings: Mapping[str, Any], trusted: bool = True) -> Cast:
     environment = prepared(found["environment"], settings, trusted)
     problem = problem_of(found["environment"], environment)
-    policy = prepared_policy(found["policy"], settings, problem, trusted)
+    policy = prepared_policy(found["policy"], settings, problem, trusted, not found["agent"].cls.learns)
     agent = prepared(found["agent"], settings, trusted, problem=problem, policy=policy)
     return Cast(environment, policy, agent, problem, found)
 

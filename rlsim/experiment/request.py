@@ -50,6 +50,7 @@ class Request:
     threads: int | None = _field(None, _counted("threads", most=4096))
     interpret: bool = _field(False, _one_of("interpret", True, False))
     plugins: Any = ()
+    toml_file: Path | None = None  # that the other fields came from
 
     def __attrs_post_init__(self) -> None:
         if self.environment is None or self.policy is None:
@@ -76,7 +77,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
-    known = {"from" if name == "start_from" else name for name in attrs.fields_dict(Request)} - {"force"}
+    known = {"from" if name == "start_from" else name for name in attrs.fields_dict(Request)} - {"force", "toml_file"}
     for key in sorted(fields.keys() - known):
         raise InputError(f"{path}: {unknown('key', key, known)} A plugin's settings go under [settings].")
     for key, kind, words in (

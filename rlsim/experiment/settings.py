@@ -83,6 +83,12 @@ def special(cls: type, kind: str) -> str | None:
     return next((name for name, setting in settings_of(cls).items() if setting.about.kind == kind), None)
 
 
+def former_values(cls: type, role: str) -> dict[str, Any]:
+    """What a recording means where it lacks a setting, keyed `role.name`."""
+    settings = settings_of(cls).values()
+    return {f"{role}.{one.name}": one.about.formerly for one in settings if one.about.formerly is not ...}
+
+
 def plain(value: Any) -> Any:
     """The value as JSON holds it. Raises `TypeError` for an object that JSON cannot hold."""
 

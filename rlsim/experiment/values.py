@@ -5,7 +5,7 @@ import math
 import tomllib
 import types
 import typing
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -146,3 +146,39 @@ def as_typed(value: Any) -> str:
 
 def _quoted(value: Any) -> str:
     return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"' if isinstance(value, str) else as_typed(value)
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """Every text in a value, keys included."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for member in [*value.items()] if isinstance(value, dict) else value:
+            yield from texts_in(member)
+
+
+def step_range(given: Any) -> slice:
+    """A slice, a range, a pair, or the text A:B."""
+    ends: Any = (given.start, given.stop) if isinstance(given, slice | range) else given
+    if isinstance(given, slice | range) and given.step not in (None, 1):
+        raise InputError("Steps are picked as start:stop, with no stride.")
+    if isinstance(given, str):
+        ends = [count(end, "each end of steps", 0) if end.strip() else None for end in given.split(":")]
+    if not isinstance(ends, tuple | list) or len(ends) != 2:
+        raise InputError(f"{given!r} is not a range of steps. Write A:B for those from A up to B, such as 0:20.")
+    return slice(*(None if end is None else integer(end, "each end of steps") for end in ends))
+
+
+def integer(value: Any, name: str) -> int:
+    """Of either sign."""
+    try:
+        return _whole(value)
+    except (ValueError, TypeError, ArithmeticError):
+        raise InputError(f"{name} must be a whole number, not {value!r}.") from None
+
+
+def share(value: Any, name: str) -> float:
+    with contextlib.suppress(ValueError, TypeError):
+        if 0 <= float(value) <= 1:
+            return float(value)
+    raise InputError(f"{name} must be from 0 to 1, not {value!r}.")

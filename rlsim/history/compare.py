@@ -30,7 +30,9 @@ class Departure(InputError):
     def __init__(self, difference: Difference, notes: Iterable[str] = ()) -> None:
         self.difference = difference
         values = f"recorded {difference.ours}, simulated {difference.theirs}"
-        causes = " ".join(notes) or "A plugin has changed, or does not depend on its arguments and `rng` alone."
+        causes = (
+            " ".join(notes) or "A plugin, or something that it reads, has changed, or it draws other than from `rng`."
+        )
         super().__init__(f"The simulation departs from the recording at {difference} ({values}). {causes}")
 
 
@@ -70,6 +72,15 @@ def first_difference(
                     Difference(step + at[0], run + at[1], column, ours[name][at].item(), theirs[name][at].item())
                 )
     return earliest(found)
+
+
+def require_equal(recorded: Mapping[str, Array], simulated: Mapping[str, Array], step: int) -> None:
+    """For two snapshots or tables of runs. A plugin may have gained a field since it was recorded."""
+    for path in sorted(recorded.keys() - simulated.keys()):
+        raise Departure(Difference(step, 0, path, "present", "absent"))
+    rows = [{path: values[None] for path, values in side.items()} for side in (recorded, simulated)]
+    if found := first_difference(rows[0], rows[1], step, 0):
+        raise Departure(found)
 
 
 def first_episode_difference(ours: Mapping[str, Array], theirs: Mapping[str, Array]) -> Difference | None:

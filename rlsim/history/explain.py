@@ -11,6 +11,7 @@ from rlsim.contract.errors import InputError
 from rlsim.contract.plugin import defines
 from rlsim.contract.rows import load
 from rlsim.contract.spaces import Array
+from rlsim.engine.odds import greedy_chances
 from rlsim.experiment.blame import blaming
 from rlsim.history.history import History
 from rlsim.history.rebuild import replay_from
@@ -44,6 +45,7 @@ class Explanation:
 
 def explanations(history: History, run: int, steps: range) -> Iterator[Explanation]:
     """One for each of a run's steps."""
+    run = history.pick_runs(run).start
     length, experiment = len(history.pick_steps(None, run)), history.experiment
     if not 0 <= steps.start <= steps.stop <= length:
         wrong = steps.start if steps.start < 0 else steps.stop - 1
@@ -56,11 +58,10 @@ def explanations(history: History, run: int, steps: range) -> Iterator[Explanati
             memory, chances = simulation.held("policy", run), None
             with blaming("policy", experiment.found["policy"].name), np.errstate(all="ignore"):
                 choices = policy.choices()
-                if defines(policy, "probabilities") and len(choices):
+                if policy.greedy and len(choices):
+                    chances = greedy_chances(policy, memory, observation, allowed)
+                elif defines(policy, "probabilities") and len(choices):
                     chances = np.array(policy.probabilities(memory, observation, allowed), np.float64)
-                    chances = (
-                        (chances == chances.max()) / np.sum(chances == chances.max()) if policy.greedy else chances
-                    )
                 scores = {name: np.array(score) for name, score in policy.scores(memory, observation, allowed).items()}
             while simulation.step == step:
                 replay.advance(step + 1)

@@ -13,12 +13,11 @@ from rlsim.engine.recorder import OnCommit
 from rlsim.engine.simulation import Simulation
 from rlsim.experiment.cast import assemble
 from rlsim.experiment.settings import route, values_of
+from rlsim.history.continuation import continued
 from rlsim.history.history import History
 from rlsim.history.launch import checked_budget
-from rlsim.history.rebuild import replay_from
 from rlsim.history.write import record, require_disk
 from rlsim.recording.claim import claim
-from rlsim.recording.copy import copy_start
 from rlsim.recording.header import Budget, Fork, Header, jsonable
 
 
@@ -39,7 +38,7 @@ def _forked(parent: Experiment, at: int, given: Mapping[str, Any], action: Any, 
     forks = *header.forks[: parent.era(at)], Fork(at, {key: resolved[key] for key in changes}, action), *later
     child = Experiment(attrs.evolve(header, forks=forks, budget=budget), parent.found)
     child.cast(at)
-    return attrs.evolve(child, header=attrs.evolve(child.header, problem=child.cast(forks[-1].step).problem))
+    return child
 
 
 def _budget(parent: History, at: int, steps: int | None, changed: bool) -> Budget:
@@ -60,7 +59,8 @@ def _require_possible(simulation: Simulation, header: Header, fork: Fork) -> Non
                 "This environment was built with its settings, so a fork cannot change them. Start a new run."
             )
         if fork.action is not None and header.problem.restricted:
-            barred = team.tile.playing > team.tile.next_allowed[:, as_action(header.problem.actions, fork.action)]
+            action = as_action(header.problem.actions, fork.action).reshape(-1)
+            barred = team.tile.playing > [team.tile.mask.permits(row, action) for row in team.tile.next_allowed]
             if barred.any():
                 raise InputError(
                     f"Action {fork.action} is not allowed in run {team.runs[barred.argmax()]} at step {fork.step}."
@@ -77,17 +77,12 @@ def fork(
     force: bool,
     threads: int | None,
     on_commit: OnCommit | None,
-) -> None:
+) -> Path:
     budget = _budget(parent, at, steps, bool(settings) or action is not None)
     child = _forked(parent.experiment, at, settings, action, budget)
-    if out.resolve() == parent.path.resolve():
-        raise InputError("A fork cannot replace its parent. Choose another name with -o.")
-    with claim(out, replace=force) as held:
+    with claim(out, force, [parent.path, *child.named_files()]) as held:
         require_disk(child.header, 0, held.path)
-        with replay_from(parent, parent.experiment, at, range(parent.runs), threads) as replay:
-            simulation = replay.simulation
+        with continued(parent, child, at, held, threads) as simulation:
             _require_possible(simulation, child.header, child.header.forks[child.era(at) - 1])
-            simulation.recast(child)
-            copy_start(parent, held.draft, child.header, at, simulation.runs_table())
             held.publish()
-            record(held, out, simulation, on_commit)
+            return record(held, out, simulation, on_commit)

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from rlsim.contract import spaces
-from rlsim.contract.agent import Agent, Step
+from rlsim.contract.agent import Agent, Step, learner
 from rlsim.contract.errors import InputError, RunError
 from rlsim.contract.policy import Policy
 from rlsim.contract.problem import Problem
@@ -47,7 +47,9 @@ class Target:
 
 def named_target(log: History, given: Any, settings: Mapping[str, Any]) -> Target:
     found = find("policy", given, gather(log.plugins))
-    return Target(found, prepared_policy(found, route(settings, {"policy": found.cls}), log.problem, trusted=True))
+    return Target(
+        found, prepared_policy(found, route(settings, {"policy": found.cls}), log.problem, trusted=True, frozen=True)
+    )
 
 
 def recorded_target(log: History, source: History, at: int | None, settings: Mapping[str, Any]) -> Target:
@@ -57,7 +59,9 @@ def recorded_target(log: History, source: History, at: int | None, settings: Map
     require_same_spaces(log.problem, source)
     found = find_recorded("policy", source.header.policy, gather(source.plugins), str(source.path))
     recorded = source.header.settings(source.steps if at is None else at)
-    policy = prepared_policy(found, recorded | route(settings, {"policy": found.cls}), log.problem, trusted=False)
+    policy = prepared_policy(
+        found, recorded | route(settings, {"policy": found.cls}), log.problem, trusted=False, frozen=True
+    )
     memory = policy_memory(source, at)
     return Target(found, policy, memory, source.header.seed if memory else None)
 
@@ -83,7 +87,9 @@ def _logger(log: History, step: int) -> tuple[Policy, Agent]:
         if not {"policy", "agent"} <= stamps.keys():
             raise InputError("It was recorded from another program's loop.")
         found = {role: find_recorded(role, stamps[role], own, str(log.path)) for role in STARTS}
-        policy = prepared_policy(found["policy"], settings, log.problem, trusted=False)
+        policy = prepared_policy(
+            found["policy"], settings, log.problem, trusted=False, frozen=not found["agent"].cls.learns
+        )
         if not odds.states_chances(policy):
             raise InputError(f"{found['policy'].name} defines neither probability() nor probabilities().")
         return policy, prepared(found["agent"], settings, False, problem=log.problem, policy=policy)
@@ -132,7 +138,7 @@ def _blocks(log: History, run: int | None) -> Iterator[Transitions]:
 
 def _room(problem: Problem, rows: int) -> dict[str, Array]:
     """The arrays in which `Hindsight` holds steps."""
-    seen, masks = problem.observations, (rows if problem.restricted else 1, problem.choices)
+    seen, masks = problem.observations, (rows if problem.restricted else 1, problem.mask_size)
     return {
         **{name: spaces.zeros(seen, rows) for name in ("observation", "next_observation")},
         **{name: np.ones(masks, np.uint8) for name in ("allowed", "next_allowed")},
@@ -145,6 +151,7 @@ def _room(problem: Problem, rows: int) -> dict[str, Array]:
 def _stretches(log: History, run: int | None, room: Mapping[str, Array], height: int) -> Iterator[range]:
     """Fill the room with one stretch of steps after another. A fork always starts a new one."""
     for block in _blocks(log, run):
+        block = attrs.evolve(block, next_observation=spaces.nearest(log.problem.observations, block.next_observation))
         span, forks = block.steps, (fork.step for fork in log.header.forks)
         cuts = sorted({*span[::height], *(step for step in forks if step in span), span.stop})
         for start, stop in itertools.pairwise(cuts):
@@ -168,14 +175,14 @@ def _require_comparable(loop: Hindsight, target: Target, logger: Policy, log: Hi
         )
 
 
-def _compiled(loop: Hindsight, target: Target, logger: Policy) -> Any:
+def _compiled(loop: Hindsight, target: Target, logger: Policy, agent: Agent) -> Any:
     from rlsim.engine.compiler.program import Program
 
     def compiles(plugin: Any, bank: Any) -> bool:
         return plugin.compiled and not banks.is_foreign(bank)
 
     acting = compiles(logger, loop.memories)
-    able = compiles(target.policy, loop.target_memories), acting, acting and compiles(loop.agent, loop.notes)
+    able = compiles(target.policy, loop.target_memories), acting, acting and compiles(agent, loop.notes)
     stages = dict(zip(STAGES, able, strict=True))
     return Program(loop, "advance", stages, f"the evaluation of {target.found.name}").bind(loop)
 
@@ -231,7 +238,7 @@ def review(log: History, run: int | None, target: Target, ledger: Any, replay: b
             inquiry = odds.inquiry(target.policy, logger)
             loop = Hindsight(
                 inquiry=inquiry,
-                agent=agent,
+                agent=learner(agent),
                 ledger=ledger,
                 replayed=replay,
                 restricted=int(problem.restricted),
@@ -245,7 +252,7 @@ def review(log: History, run: int | None, target: Target, ledger: Any, replay: b
                 **room,
             )
             _require_comparable(loop, target, logger, log)
-            advance = loop.advance if interpret else _compiled(loop, target, logger)
+            advance = loop.advance if interpret else _compiled(loop, target, logger, agent)
         with _explained(loop, target, log, runs.start):
             advance(steps.start, steps.stop)
     return books

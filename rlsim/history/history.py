@@ -11,7 +11,8 @@ import numpy as np
 
 from rlsim.contract.errors import InputError, unknown
 from rlsim.contract.problem import Problem
-from rlsim.contract.spaces import Array, Space, leaves
+from rlsim.contract.spaces import Array, Space, dataset_name, leaves
+from rlsim.experiment.values import integer, step_range
 from rlsim.history.episodes import EpisodeCursor, episode_blocks
 from rlsim.history.transitions import Episode, Transitions, link, shaped
 from rlsim.recording.format import columns, join, step_bytes
@@ -69,6 +70,7 @@ class History(Reader):
 
     def pick_runs(self, run: int | None) -> range:
         """One run, or all."""
+        run = None if run is None else integer(run, "run")
         if run is not None and not 0 <= run < self.runs:
             raise InputError(f"There is no run {run}: {self.path} has runs 0 to {self.runs - 1}.")
         return range(self.runs) if run is None else range(run, run + 1)
@@ -77,9 +79,7 @@ class History(Reader):
         """Those of the steps that a run has, or that any run has."""
         runs = self.pick_runs(run)
         picked = range(int(self.lengths[runs.start : runs.stop].max()))
-        if steps is not None and steps.step not in (None, 1):
-            raise InputError("Steps are picked as start:stop, with no stride.")
-        picked = picked if steps is None else picked[steps.start : steps.stop]
+        picked = picked if steps is None else picked[step_range(steps)]
         return range(picked.start, max(picked.start, picked.stop))
 
     def _space(self, name: str) -> Space | None:
@@ -124,7 +124,8 @@ class History(Reader):
 
         Values are as the file holds them, so a Group's come as a dict.
         """
-        name = f"info/{name}" if name not in self.names and name in self.problem.info else name
+        if name not in self.names and (key := dataset_name(name.removeprefix("info/"))) in self.problem.info:
+            name = f"info/{key}"
         rows, at = self.pick_steps(steps, run), 0
         self._paths(name)
         empty = self._no_steps([name], len(self.pick_runs(run)))[name]
@@ -138,7 +139,7 @@ class History(Reader):
         """The finished episodes of one run or all, as columns such as "total_reward" and "learning/entropy"."""
         paths = self.below("episodes") if names is None else [f"episodes/{name}" for name in names]
         pieces = [self.read_many(paths, range(0))]
-        self.pick_runs(run)
+        run = None if run is None else self.pick_runs(run).start
         for block in episode_blocks(self, [*paths, "episodes/run"]):
             pieces.append(
                 {path: block[path] if run is None else block[path][block["episodes/run"] == run] for path in paths}
@@ -150,6 +151,9 @@ class History(Reader):
 
         "last" is the last finished one, if there is any. The unfinished one follows it, and has a number too.
         """
+        run = self.pick_runs(run).start
+        if not isinstance(which, str) or which.removeprefix("-")[:1].isdecimal():
+            which = integer(which, "episode")
         table = self.episodes(run, ["length", "total_reward"] if which in ("best", "worst") else ["length"])
         ends, length = np.cumsum(table["length"]), int(self.lengths[run])
         finished = len(ends)
@@ -178,7 +182,9 @@ class History(Reader):
             return self.locate("last" if episode is None else episode, run)
         if rows := self.pick_steps(slice(-latest, None) if steps is None else steps, run):
             return None, rows
-        raise InputError(f"There are no such steps: run {run} has {self.lengths[run]:,}, numbered from 0.")
+        raise InputError(
+            f"There are no such steps: run {run} has {len(self.pick_steps(None, run)):,}, numbered from 0."
+        )
 
     def episode(self, which: int | str = "last", run: int = 0, flat: bool = False) -> Episode:
         """The transitions of one episode. See `locate`."""
@@ -187,7 +193,7 @@ class History(Reader):
 
     def transition_blocks(self, run: int = 0, steps: slice | range | None = None) -> Iterator[Transitions]:
         """`transitions(flat=True)` in constant memory."""
-        rows = self.pick_steps(steps, run)
+        rows, run = self.pick_steps(steps, run), self.pick_runs(run).start
         seen = ["observation", *["allowed"] * self.problem.restricted]
 
         def flattened(rows: dict[str, Array], prefix: str) -> dict[str, Array]:
@@ -222,7 +228,7 @@ class History(Reader):
         from rlsim.history.rebuild import replay_from
 
         length = len(self.pick_steps(None, run))
-        step = length if step is None else step
+        step, run = length if step is None else integer(step, "step"), self.pick_runs(run).start
         if not 0 <= step <= length:
             raise InputError(f"There is no step {step}: run {run} has {length:,} steps, numbered from 0.")
         with replay_from(self, self.experiment, step, self.pick_runs(run)) as replay:

@@ -20,7 +20,7 @@ from rlsim.engine.sizing import team_width
 from rlsim.experiment.cast import Cast, assemble, choose
 from rlsim.experiment.discovery import gather
 from rlsim.experiment.request import Request
-from rlsim.experiment.settings import route
+from rlsim.experiment.settings import former_values, route
 from rlsim.history.history import History, history_of
 from rlsim.history.rebuild import read_snapshot, replay_from, snapshot_before
 from rlsim.history.write import record, require_disk
@@ -105,7 +105,8 @@ def _with_inherited_settings(request: Request, source: History) -> Request:
     if theirs is None or theirs.name != ours.name or ours.base is not None:
         return request
     given = route(request.settings, {role: one.cls for role, one in experiment.found.items()})
-    recorded = source.header.settings(source.steps if request.at is None else request.at)
+    step = source.steps if request.at is None else request.at
+    recorded = former_values(ours.cls, "policy") | source.header.settings(step)
     kept = {key: value for key, value in recorded.items() if key.startswith("policy.") and key != "policy.greedy"}
     return attrs.evolve(request, settings=kept | given)
 
@@ -119,6 +120,10 @@ def prepare(request: Request) -> tuple[Experiment, dict[str, Array] | None]:
     memory = _inherit(request, experiment.cast(-1), source)
     origin = {"file": source.path.name, "step": source.steps if request.at is None else request.at}
     return attrs.evolve(experiment, header=attrs.evolve(experiment.header, origin=origin)), memory
+
+
+def inputs_of(request: Request, experiment: Experiment) -> list[Path]:
+    return [*map(Path, filter(None, [request.toml_file, request.start_from])), *experiment.named_files()]
 
 
 def _new_path(experiment: Experiment) -> Path:
@@ -144,7 +149,7 @@ def _begin(held: Claim, shown: Path, simulation: Simulation, width: int) -> None
 def launch(request: Request, on_commit: OnCommit | None = None) -> tuple[Path, Experiment]:
     experiment, memory = prepare(request)
     path = _new_path(experiment) if request.out is None else Path(request.out)
-    with claim(path, replace=request.force) as held:
+    with claim(path, request.force, inputs_of(request, experiment)) as held:
         require_disk(experiment.header, 0, held.path)
         header, width = experiment.header, team_width(request.runs, request.threads)
         height = band_height(header, width) if header.keep == "steps" else 0
@@ -153,9 +158,9 @@ def launch(request: Request, on_commit: OnCommit | None = None) -> tuple[Path, E
             try:
                 with Simulation(experiment, range(header.runs), width, height, request.threads, widened) as simulation:
                     simulation.start(memory)
+                    simulation.sign()
                     _begin(held, path, simulation, width)
-                    record(held, path, simulation, on_commit)
-                return path, experiment
+                    return record(held, path, simulation, on_commit), experiment
             except Fault as fault:  # an int in the starting state turned into a float: start again with room for it
                 if not fault.widen:
                     raise

@@ -2,7 +2,8 @@
 
 import bisect
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Literal
 
 import attrs
 import numpy as np
@@ -16,7 +17,14 @@ from rlsim.engine.recorder import next_mark
 from rlsim.engine.simulation import Simulation
 from rlsim.engine.sizing import team_width
 from rlsim.engine.team import Sheet, merge_episodes
-from rlsim.history.compare import Departure, Difference, earliest, first_difference, first_episode_difference
+from rlsim.history.compare import (
+    Departure,
+    Difference,
+    earliest,
+    first_difference,
+    first_episode_difference,
+    require_equal,
+)
 from rlsim.history.episodes import EpisodeCursor
 from rlsim.recording import checkpoint
 from rlsim.recording.format import MARKS, band_height
@@ -40,7 +48,8 @@ def snapshot_before(reader: Reader, step: int) -> tuple[int, int]:
 class Replay:
     """A simulation of some runs that is compared with the recording as it advances. Raises `Departure`.
 
-    With `steps`, single steps are produced even if the file keeps none. `thorough` compares episodes as well as steps.
+    With `steps`, single steps are produced even if the file keeps none. `episodes` has that table compared
+    too: all of it, or all but the plugins' own numbers.
     """
 
     def __init__(
@@ -50,32 +59,39 @@ class Replay:
         runs: range,
         threads: int | None = None,
         steps: bool = False,
-        thorough: bool = False,
+        episodes: Literal["all", "outcomes"] | None = None,
     ) -> None:
         self.reader, self.experiment, self.runs = reader, experiment, runs
         header, chunk = reader.header, reader.chunks.get("steps/reward")  # tiles follow the file's chunks
         width = chunk[1] if chunk and len(runs) == header.runs else team_width(len(runs), threads)
         height = chunk[0] if chunk else band_height(attrs.evolve(header, runs=len(runs)), width) * steps
         self.simulation = Simulation(experiment, runs, width, height, threads, recorded_types(reader.columns))
-        self._checks_episodes = thorough or not chunk
+        self._checks_episodes = bool(episodes) or not chunk
+        ignored = reader.below("episodes/learning") if episodes != "all" else []
+        self._episode_paths = [path for path in reader.below("episodes") if path not in ignored]
         self._episodes: EpisodeCursor | None = None
         self._ahead: tuple[range, dict[str, Array]] = range(0), {}
+        self._started = False
 
     def start(self) -> None:
         inherited = self.reader.header.origin is not None
         self.simulation.start(read_snapshot(self.reader, 0, self.runs, "snapshots/policy") if inherited else None)
+        self._started = True
 
-    def seek(self, step: int) -> None:
-        """Go to a step. Snapshots are only believed of plugins that have not changed since."""
+    def seek(self, step: int, trust_snapshots: bool = False) -> None:
+        """Go to a step. Unless trusted, snapshots are only believed of plugins whose source has not changed since."""
         index, taken = snapshot_before(self.reader, step)
         reader, spare = self.reader, None
-        believed = len(self.simulation.saveable) == len(BANKS) and not self.experiment.changes()
+        believed = len(self.simulation.saveable) == len(BANKS) and (trust_snapshots or not self.experiment.changes())
         if believed and reader.unclosed:
             spare = checkpoint.load(reader.path, reader.header, range(taken + 1, step + 1), self.runs)
         if spare or (believed and taken):
             self.simulation.restore(*spare or (taken, read_snapshot(reader, index, self.runs)))
-        else:
+        elif not self._started:
             self.start()
+        self.advance_to(step)
+
+    def advance_to(self, step: int) -> None:
         while self.simulation.step < step:
             self.advance(step)
 
@@ -93,25 +109,25 @@ class Replay:
         first = sheet.steps.start - self._ahead[0].start
         return {path: values[first : first + len(sheet.steps)] for path, values in self._ahead[1].items()}
 
-    def advance(self, limit: int) -> list[Sheet]:
-        """Play and check one block. The sheets hold its steps until the next call."""
+    def advance(self, limit: int, sink: Callable[[Sheet], None] | None = None) -> list[dict[str, Array]]:
+        """`Simulation.advance`, checked."""
         simulation, reader, first = self.simulation, self.reader, self.simulation.step
         summary = reader.header.keep == "summary"
-        sheets: list[Sheet] = []
         found: list[Difference | None] = []
 
         def check(sheet: Sheet) -> None:
-            sheets.append(sheet)
             if not summary:
                 found.append(
                     first_difference(self._recorded(sheet), sheet.played(), sheet.steps.start, sheet.runs.start)
                 )
+            if sink:
+                sink(sheet)
 
         batches = simulation.advance(
             min(limit, next_mark(first)) if summary else limit, check if simulation.height else None
         )
         if self._checks_episodes:
-            self._episodes = self._episodes or EpisodeCursor(reader, first, self.runs)
+            self._episodes = self._episodes or EpisodeCursor(reader, first, self.runs, self._episode_paths)
             found.append(first_episode_difference(self._episodes.until(simulation.step), merge_episodes(batches)))
         if summary and simulation.step == next_mark(first):
             row, totals = bisect.bisect_left(MARKS, simulation.step), simulation.totals()
@@ -121,7 +137,12 @@ class Replay:
             found.append(Difference(first, self.runs.start, "runs/length", "more steps", first))
         if difference := earliest(found):
             raise Departure(difference, self.experiment.changes())
-        return sorted(sheets, key=lambda sheet: sheet.runs.start)
+        return batches
+
+    def check_runs(self) -> None:
+        """At the end of the recording, compare the table of runs."""
+        recorded = self.reader.read_many(self.reader.below("runs"))
+        require_equal(recorded, self.simulation.runs_table(), self.reader.counts.steps)
 
     def finish(self) -> None:
         """At the end of the recording, no episode may be left over."""
@@ -147,8 +168,10 @@ def regenerated(
     """The datasets of `steps/` for a file that does not keep them, a block at a time."""
     with replay_from(reader, experiment, steps.start, runs, steps=True) as replay:
         while replay.simulation.step < steps.stop:
-            if sheets := replay.advance(steps.stop):
-                played = [sheet.played() for sheet in sheets]
+            sheets: list[Sheet] = []
+            replay.advance(steps.stop, sheets.append)
+            if sheets:
+                played = [sheet.played() for sheet in sorted(sheets, key=lambda sheet: sheet.runs.start)]
                 yield (
                     sheets[0].steps,
                     {path: np.concatenate([one[path] for one in played], axis=1) for path in played[0]},

@@ -1,6 +1,7 @@
 """Continues a recording to the result that an uninterrupted run would have had."""
 
 import threading
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -8,12 +9,11 @@ import numpy as np
 
 from rlsim.contract.errors import InputError, log
 from rlsim.engine.recorder import OnCommit, Recorder
+from rlsim.history.continuation import continued, require_steps_follow
 from rlsim.history.history import History, history_of
 from rlsim.history.launch import checked_budget
-from rlsim.history.rebuild import replay_from
 from rlsim.history.write import record, require_disk
 from rlsim.recording.claim import claim
-from rlsim.recording.copy import copy_start
 from rlsim.recording.header import Budget
 from rlsim.recording.writer import Writer
 
@@ -39,7 +39,8 @@ def _new_budget(history: History, steps: int | None, episodes: int | None) -> Bu
 
 def resume(
     given: Any, plugins: Any, steps: int | None, episodes: int | None, threads: int | None, on_commit: OnCommit | None
-) -> History:
+) -> Path:
+    """Returns the file's name."""
     with claim(history_of(given, plugins).path, replace=True) as held:
         history = history_of(given, plugins)  # as it stands now that nothing else can write it
         before, header = history.experiment, attrs.evolve(history.header, budget=_new_budget(history, steps, episodes))
@@ -47,18 +48,16 @@ def resume(
             log.info(
                 "%s already has its %s. Give a larger --steps or --episodes to go on.", history.path, header.budget
             )
-            return history
+            return history.path
         require_disk(header, history.steps, held.path)
         # Under a new budget, a run that had ended has steps to fill in beside those that the others already have.
         cut = history.steps if header == history.header else int(history.lengths.min())
-        with replay_from(history, before, cut, range(history.runs), threads) as replay:
-            simulation = replay.simulation
-            simulation.recast(attrs.evolve(before, header=header))
-            if history.unclosed or cut < history.steps:
-                copy_start(history, held.draft, header, cut, simulation.runs_table())
-                if cut < history.steps:  # the copy takes the file's place only once it holds no less
-                    with Writer(held.draft, header) as writer:
-                        Recorder(simulation, writer, on_commit).record(threading.Event(), history.steps, snapshot=False)
+        if cut < history.steps:
+            require_steps_follow(history, threads)
+        with continued(history, attrs.evolve(before, header=header), cut, held, threads) as simulation:
+            if cut < history.steps:  # the copy takes the file's place only once it holds no less
+                with Writer(held.draft, simulation.experiment.header) as writer:
+                    Recorder(simulation, writer, on_commit).record(threading.Event(), history.steps, snapshot=False)
+            if held.draft.exists():
                 held.publish()
-            record(held, history.path, simulation, on_commit)
-    return history
+            return record(held, history.path, simulation, on_commit)

@@ -1,11 +1,13 @@
 """An rlsim environment behind Gymnasium's interface."""
 
+import math
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 from rlsim.contract import spaces
+from rlsim.contract.masks import MaskLayout
 from rlsim.contract.math import confine
 from rlsim.contract.rng import ENVIRONMENT, MASK, RESET, Rng, run_keys
 from rlsim.contract.rows import load, store
@@ -21,6 +23,8 @@ class Adapter(gymnasium.Env[Any, Any]):
     After `reset(seed=s)`, the same actions meet the same noise as in run 0 of `rlsim run --seed s`.
     """
 
+    applies_time_limit = True
+
     def __init__(self, environment: Any, render_mode: str | None = None, **settings: Any) -> None:
         del render_mode  # there are none, as gymnasium.make warns, but some libraries always ask for one
         found = find("environment", environment)
@@ -28,6 +32,7 @@ class Adapter(gymnasium.Env[Any, Any]):
         self.problem = problem_of(found, self.environment)
         self.observation_space = to_gymnasium(self.problem.observations)
         self.action_space = to_gymnasium(self.problem.actions)
+        self._mask = MaskLayout.of(self.problem.actions)
         self.state: Any = None
         self._key: int | None = None
         self._step = self._episode = self._started = 0
@@ -60,8 +65,8 @@ class Adapter(gymnasium.Env[Any, Any]):
             raise gymnasium.error.ResetNeeded("Call reset() before step().")
         problem, applied, rng = self.problem, self._applied(action), Rng(self._key, self._step, ENVIRONMENT)
         self._step += 1
-        late = problem.time_limit is not None and self._step - self._started >= problem.time_limit
-        if problem.restricted and not self.environment.allowed(self.state, applied):
+        late = self.applies_time_limit and self._step - self._started >= (problem.time_limit or math.inf)
+        if problem.restricted and not self._mask.permits(self.action_masks(), np.ravel(applied)):
             # Gymnasium's masks are advice, so the action must be accepted; the plugin is promised never to see it.
             return self._observation(), 0.0, False, late, self._mask_info()
         with np.errstate(all="ignore"):  # as in compiled code
@@ -71,7 +76,7 @@ class Adapter(gymnasium.Env[Any, Any]):
 
     def action_masks(self) -> spaces.Array:
         """1 for each action that is allowed now."""
-        return np.array([self.environment.allowed(self.state, one) for one in range(self.problem.choices)], np.int8)
+        return np.array([self.environment.allowed(self.state, one) for one in range(self._mask.size)], np.int8)
 
     def _mask_info(self) -> dict[str, Any]:
         return {"action_mask": self.action_masks()} if self.problem.restricted else {}
@@ -93,3 +98,9 @@ class Adapter(gymnasium.Env[Any, Any]):
                 raise ValueError(f"{action!r} is not in {self.action_space}")
             applied[index] = confine(value, one.low, one.high, one.circular)
         return applied
+
+
+class UnlimitedAdapter(Adapter):
+    """For `gymnasium.make`, which puts a `TimeLimit` around it."""
+
+    applies_time_limit = False

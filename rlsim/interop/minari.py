@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,12 +18,13 @@ from minari.storage import get_dataset_path
 
 from rlsim.contract.errors import InputError
 from rlsim.contract.spaces import Array, Discrete, Group, Space
+from rlsim.experiment.discovery import gather
 from rlsim.history.history import History
 from rlsim.history.transitions import Transitions, shaped
 from rlsim.interop import registry
+from rlsim.interop.exported import WAY_IN, spec_of
 from rlsim.interop.selection import numbered_blocks
 from rlsim.interop.spaces import to_gymnasium
-from rlsim.recording.header import Header
 
 
 def _nested(space: Space, values: Any) -> Any:
@@ -74,15 +76,21 @@ def _write_episodes(storage: Any, history: History, picked: dict[int, range]) ->
         storage.update_episode_metadata(notes, [piece.id for piece in pieces])
 
 
-def _env_spec(header: Header) -> Any:
-    """For `recover_environment`, if one installed environment under one set of settings made every step."""
-    stamp = header.environment
-    forked = any(key.startswith("environment.") for fork in header.forks for key in fork.settings)
-    if stamp and stamp.distribution and not forked:
-        with contextlib.suppress(InputError):
-            spec = registry.spec_of(stamp.name, stamp.settings)
+def _env_spec(history: History) -> Any:
+    """For `recover_environment`, if one environment that can be named made every step, under one set of settings."""
+    problem, stamp = history.problem, history.header.environment
+    if any(key.startswith("environment.") for fork in history.header.forks for key in fork.settings):
+        return None
+    gather(history.plugins)  # which may register it
+    with contextlib.suppress(InputError, ValueError, KeyError, TypeError):
+        if stamp and stamp.distribution and stamp.name != WAY_IN:
+            spec = spec_of(stamp.name, stamp.settings, problem)
             registry.vet(spec.id, spec.kwargs)
-            return spec
+        else:
+            made = json.loads(problem.registration) if problem.registration else stamp and stamp.settings
+            spec = registry.recorded_spec(made["id"], made["options"], problem.time_limit)  # type: ignore[index]
+        spec.to_json()  # refuses an entry point that has no name
+        return spec
     return None
 
 
@@ -107,6 +115,10 @@ def write_minari(dataset_id: str, history: History, picked: dict[int, range], fo
     goal: Path = get_dataset_path(dataset_id)
     if goal.exists() and not (goal / "data" / "metadata.json").is_file():
         raise InputError(f"{goal} exists and is not a Minari dataset. Choose another ID.")
+    if history.path.resolve().is_relative_to(goal.resolve()):
+        raise InputError(
+            f"{history.path} lies in the dataset {dataset_id}, so that is never replaced. Choose another ID."
+        )
     if goal.exists() and not force:
         raise InputError(
             f"The Minari dataset {dataset_id} already exists. Choose another ID, or replace it with --force."
@@ -114,7 +126,7 @@ def write_minari(dataset_id: str, history: History, picked: dict[int, range], fo
     header, problem = history.header, history.problem
     with _draft(goal) as draft:
         spaces = to_gymnasium(problem.observations), to_gymnasium(problem.actions)
-        storage = MinariStorage.new(draft / "data", *spaces, _env_spec(header), jpeg_encoding=False)  # JPEG is lossy
+        storage = MinariStorage.new(draft / "data", *spaces, _env_spec(history), jpeg_encoding=False)  # JPEG is lossy
         learners = " + ".join(stamp.name for stamp in (header.policy, header.agent) if stamp)
         storage.update_metadata(
             {

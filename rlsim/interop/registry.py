@@ -1,9 +1,13 @@
-"""Gymnasium's registry: rlsim's environments go in, and others' come out without importing what a recording names."""
+"""Makes environments from Gymnasium's registry, without importing what a recording names."""
 
+import dataclasses
 import importlib
+import importlib.util
+import json
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +18,7 @@ from rlsim.contract.errors import InputError
 from rlsim.experiment import discovery
 from rlsim.experiment.cast import prepared
 from rlsim.experiment.settings import route
-
-_ADAPTER = "rlsim.gymnasium:Adapter"
-_WAY_IN = "gym"  # the plugin that stands for Gymnasium's own environments, which need no way back
-_IMPORTING = re.compile(r"\s*([\w.-]+):(?!//|\\)(.+)", re.DOTALL)  # module:name, as opposed to a URL or a drive
-
-
-def spec_of(name: str, settings: Mapping[str, Any]) -> EnvSpec:
-    """How Gymnasium makes one of rlsim's environments."""
-    return EnvSpec(f"rlsim/{name}-v0", _ADAPTER, kwargs={**settings, "environment": name})
-
-
-def register() -> None:
-    """Add every installed environment as rlsim/NAME-v0. None is imported until it is made."""
-    for entry in discovery.installed("environment", again=True):
-        if entry.name != _WAY_IN and re.fullmatch(r"[\w.-]+", entry.name):  # Gymnasium's rule for a name
-            spec = spec_of(entry.name, {})
-            gymnasium.registry.setdefault(spec.id, spec)
+from rlsim.experiment.values import texts_in
 
 
 def _is_imported(module: str, name: str) -> bool:
@@ -61,19 +49,23 @@ def make(env_id: str, **options: Any) -> gymnasium.Env[Any, Any]:
         raise
 
 
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for member in [*value.items()] if isinstance(value, dict) else value:
-            yield from _texts(member)
+def _is_importable(module: str) -> bool:
+    """Finding a top-level module runs none of it."""
+    top = module.partition(".")[0]
+    return bool(top) and bool(top in sys.modules or importlib.util.find_spec(top) or PathFinder.find_spec(top, ["."]))
+
+
+def _named_modules(options: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Gymnasium imports whatever stands before a colon. Only in a web address is that harmless."""
+    texts = [text for text in texts_in(dict(options)) if ":" in text and not text.startswith("http://")]
+    pieces = (one.partition(":") for text in texts for one in (text, text.strip()))
+    return [(module, member) for module, _, member in pieces if _is_importable(module)]
 
 
 def vet(env_id: str, options: Mapping[str, Any]) -> None:
     """Raise `InputError` if making this would import a module. Some environments pass an option on to `make`."""
     module, _, name = env_id.rpartition(":")
-    named = [match.groups() for text in _texts(dict(options)) if (match := _IMPORTING.fullmatch(text))]
-    for wanted, member in [(module, name), *named]:
+    for wanted, member in [(module, name), *_named_modules(options)]:
         if wanted and not _is_imported(wanted, member):
             raise InputError(
                 f"The recording names the module {wanted!r}, and rlsim never imports what a recording names. If you "
@@ -86,3 +78,34 @@ def vet(env_id: str, options: Mapping[str, Any]) -> None:
         )
         declared = route(settings, {"environment": found.cls}, strict=False)
         prepared(found, declared, trusted=False)
+
+
+def registration_of(env: gymnasium.Env[Any, Any]) -> str | None:
+    """Its ID and keywords as JSON, if those alone make it again. Nothing that may be a path or a secret is kept."""
+    spec = env.spec
+    if spec is None or spec.additional_wrappers or spec.id not in gymnasium.registry:
+        return None
+    usual = gymnasium.registry[spec.id].kwargs
+    given = {key: value for key, value in spec.kwargs.items() if key != "render_mode"}
+    try:
+        text = json.dumps({key: value for key, value in given.items() if key not in usual or usual[key] != value})
+    except (TypeError, ValueError):
+        return None
+    options = json.loads(text)
+    if not all(re.fullmatch(r"\w{0,12}", word) for word in texts_in(list(options.values()))):
+        return None
+    return json.dumps({"id": spec.id, "options": options})
+
+
+def recorded_spec(env_id: str, options: Mapping[str, Any], time_limit: int | None) -> EnvSpec:
+    """The registered environment that a recording names, as it was made."""
+    vet(env_id, options)
+    if (name := env_id.rpartition(":")[2]) not in gymnasium.registry:
+        raise InputError(f"Gymnasium knows no environment {name}.")
+    registered = gymnasium.registry[name]
+    own = {key: value for key, value in options.items() if key not in ("max_episode_steps", "disable_env_checker")}
+    fields: dict[str, Any] = {
+        field.name: getattr(registered, field.name) for field in dataclasses.fields(EnvSpec) if field.init
+    }
+    fields.update(kwargs={**registered.kwargs, **own}, max_episode_steps=time_limit)
+    return EnvSpec(**fields)

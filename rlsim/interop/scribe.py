@@ -30,7 +30,8 @@ def _datasets(space: Space, values: Any, path: str) -> dict[str, Array]:
 
 
 class Scribe:
-    """A step is a tuple: observation, action, probability, reward, terminated, truncated, next observation, *info.
+    """A step is a tuple: observation, action, probability, reward, terminated, truncated, next observation, mask, next
+    mask, *info.
 
     Observations and actions are flat. Only the scribe's own thread touches the file, so an idle loop is committed
     too, and Ctrl-C never strikes in the middle of a write.
@@ -39,11 +40,12 @@ class Scribe:
     def __init__(self, path: Path, header: Header, force: bool) -> None:
         self._problem = header.problem
         self._waiting: list[Any] = []  # steps end to end: a tuple for each would keep the garbage collector busy
-        self._width = 7 + len(header.problem.info)
+        self._width = 9 + len(header.problem.info)
         self._most = self._width * max(1, min(_WAITING_STEPS, _WAITING_BYTES // step_bytes(header)))
         self._steps = self._started = 0
         self._total_reward = self._episode_reward = 0.0
         self._last_observation: Any = zeros(header.problem.observations)
+        self._last_allowed: Any = np.ones(header.problem.mask_size)
         self._wake, self._taken, self._stopping = threading.Event(), threading.Event(), False
         self._failure: Exception | None = None
         with contextlib.ExitStack() as stack:
@@ -60,6 +62,10 @@ class Scribe:
         self._thread = threading.Thread(target=self._work, name="rlsim-record", daemon=True)
         self._thread.start()
         atexit.register(self.close)
+
+    @property
+    def path(self) -> Path:
+        return self._writer.path
 
     def add(self, step: tuple[Any, ...]) -> None:
         self._waiting.extend(step)
@@ -101,7 +107,9 @@ class Scribe:
                 with self._writer:
                     self._write_until_stopped()
                     wasteful = self._writer.abandoned > self._writer.size / 4
-                if wasteful:  # commits leave behind the raw copies of part-filled chunks
+                if (
+                    wasteful and self._writer.path == self._claim.path
+                ):  # commits leave behind the raw copies of part-filled chunks
                     with contextlib.suppress(InputError):
                         copy_start(Reader(self._claim.path), self._claim.draft)
                         self._claim.publish()
@@ -131,14 +139,16 @@ class Scribe:
             return
         columns = [self._waiting[first : count : self._width] for first in range(self._width)]
         del self._waiting[:count]
-        observation, action, probability, reward, terminated, truncated, following, *info = columns
+        observation, action, probability, reward, terminated, truncated, following, allowed, next_allowed, *info = (
+            columns
+        )
         problem, ended = self._problem, []
-        for earned, over, cut, seen in zip(reward, terminated, truncated, following, strict=True):
+        for earned, over, cut, seen, mask in zip(reward, terminated, truncated, following, next_allowed, strict=True):
             self._steps += 1
             self._total_reward += earned  # one by one, as the engine adds
             self._episode_reward += earned
             if over or cut:
-                ended.append((0, self._started, self._steps - self._started, self._episode_reward, over, seen))
+                ended.append((0, self._started, self._steps - self._started, self._episode_reward, over, seen, mask))
                 self._started, self._episode_reward = self._steps, 0.0
         plain = {"probability": probability, "reward": reward, "terminated": terminated, "truncated": truncated}
         plain |= {f"info/{name}": values for name, values in zip(problem.info, info, strict=True)}
@@ -147,14 +157,20 @@ class Scribe:
             **_datasets(problem.actions, action, "steps/action"),
             **{f"steps/{name}": np.array(values) for name, values in plain.items()},
         }
+        rows |= self._masks(allowed, "steps/allowed")
         self._writer.append({path: values[:, None] for path, values in rows.items()})
         if ended:
-            *numbers, finals = zip(*ended, strict=True)
+            *numbers, finals, final_masks = zip(*ended, strict=True)
             names = ("run", "start", "length", "total_reward", "terminated")
             self._writer.append({f"episodes/{name}": np.array(one) for name, one in zip(names, numbers, strict=True)})
             self._writer.append(_datasets(problem.observations, finals, "episodes/final_observation"))
-        self._last_observation = following[-1]
+            self._writer.append(self._masks(final_masks, "episodes/final_allowed"))
+        self._last_observation, self._last_allowed = following[-1], next_allowed[-1]
+
+    def _masks(self, masks: Any, path: str) -> dict[str, Array]:
+        return {path: np.array(masks, bool).view(np.uint8)} if self._problem.restricted else {}
 
     def _runs(self) -> dict[str, Array]:
         last = _datasets(self._problem.observations, [self._last_observation], "runs/last_observation")
+        last |= self._masks([self._last_allowed], "runs/last_allowed")
         return {"runs/length": np.array([self._steps]), "runs/total_reward": np.array([self._total_reward]), **last}

@@ -9,13 +9,15 @@ from gymnasium import spaces
 
 from rlsim.contract.errors import InputError
 from rlsim.contract.problem import Problem
-from rlsim.contract.spaces import Array, Box, Dimension, Discrete, Group, Space, is_whole
+from rlsim.contract.spaces import Array, Box, Dimension, Discrete, Group, Space, dataset_name, is_whole, whole_elements
+from rlsim.interop.registry import registration_of
+from rlsim.interop.wrappers import time_limit_of
 
 _ALWAYS_NAMED = 32  # elements; a larger Box with equal bounds has one Dimension for all
 _WIDER = {"bool": "uint8", "float16": "float32"}
 
 
-def _members(space: Any) -> dict[Any, Any]:
+def members_of(space: Any) -> dict[Any, Any]:
     """The parts of a Dict or Tuple in their declared order, by the key that indexes a value."""
     return dict(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
 
@@ -42,10 +44,11 @@ def from_gymnasium(space: Any, letter: str = "x") -> Space:
     if isinstance(space, spaces.MultiBinary):
         return _box(space, 0, 1, letter, "multi_binary")
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        # A slash would start a new group in the file.
-        members = {str(key).replace("/", "."): from_gymnasium(one, letter) for key, one in _members(space).items()}
+        members = {dataset_name(key): from_gymnasium(one, letter) for key, one in members_of(space).items()}
         if len(members) < len(space.spaces):
-            raise InputError(f"The keys {list(_members(space))} do not stay distinct as names of datasets. Rename one.")
+            raise InputError(
+                f"The keys {list(members_of(space))} do not stay distinct as names of datasets. Rename one."
+            )
         return Group(members, "dict" if isinstance(space, spaces.Dict) else "tuple")
     raise InputError(
         f"A {type(space).__name__} space has no fixed size, so it cannot be recorded. "
@@ -78,9 +81,11 @@ def to_gymnasium(space: Space) -> Any:
 
 def problem_of(env: gymnasium.Env[Any, Any], **rules: Any) -> Problem:
     """What a Gymnasium environment says about itself, with further `rules`."""
-    own: dict[str, Any] = (
-        {"time_limit": env.spec.max_episode_steps, "solved": env.spec.reward_threshold} if env.spec else {}
-    )
+    own: dict[str, Any] = {
+        "time_limit": time_limit_of(env),
+        "solved": env.spec.reward_threshold if env.spec else None,
+        "registration": registration_of(env),
+    }
     return Problem(
         observations=from_gymnasium(env.observation_space, "x"),
         actions=from_gymnasium(env.action_space, "u"),
@@ -88,31 +93,41 @@ def problem_of(env: gymnasium.Env[Any, Any], **rules: Any) -> Problem:
     )
 
 
-def flattener(space: Any) -> Callable[[Any], Any]:
-    """A function from a Gymnasium value to a flat one. It copies, as environments and loops reuse their buffers."""
+def flattener(space: Any, last: bool = False) -> Callable[[Any], Any]:
+    """A function from a Gymnasium value to a flat one. It copies, as environments and loops reuse their buffers.
+
+    An episode's `last` observation may lie outside a Discrete space, as far as a recording can hold it.
+    """
     ours = from_gymnasium(space)
     dtype, size, whole = np.dtype(ours.dtype), ours.size, is_whole(ours)
     if isinstance(ours, Discrete):
-        start, count = ours.start, ours.count
+        start = ours.start
+        low, high = ours.storable if last else (0, ours.count - 1)
 
         def index(value: Any) -> int:
-            number = int(value)
-            if number != value or not 0 <= number - start < count:
-                raise ValueError(f"{value!r} is not in {space}")
+            number = int(value.item() if type(value) is np.ndarray else value)
+            if number != value or not low <= number - start <= high:
+                raise InputError(f"{value!r} is not in {space}")
             return number - start
 
         return index
     if isinstance(ours, Group):
-        parts = [(key, flattener(member)) for key, member in _members(space).items()]
-        return lambda value: np.concatenate(
-            [part(value[key]) for key, part in parts], None, dtype=dtype, casting="unsafe"
-        )
+        parts = [(key, flattener(member, last)) for key, member in members_of(space).items()]
+        among_floats = np.flatnonzero(whole_elements(ours) & (dtype == np.float64))
+
+        def joined(value: Any) -> Array:
+            flat = np.concatenate([part(value[key]) for key, part in parts], None, dtype=dtype, casting="unsafe")
+            if len(among_floats) and np.abs(flat[among_floats]).max() >= 2**53:
+                raise InputError(f"{value!r:.200} holds an integer of 2**53 or more, which is not exact beside floats")
+            return flat
+
+        return joined
 
     def elements(value: Any) -> Array:
         flat = np.array(value, dtype).ravel()
         changed = whole and getattr(value, "dtype", None) is not dtype and not np.array_equal(flat, np.ravel(value))
         if changed or len(flat) != size:
-            raise ValueError(f"{np.array2string(np.asarray(value), threshold=12)} is not in {space}")
+            raise InputError(f"{np.array2string(np.asarray(value), threshold=12)} is not in {space}")
         return flat
 
     return elements
@@ -121,13 +136,13 @@ def flattener(space: Any) -> Callable[[Any], Any]:
 def unflattener(space: Any) -> Callable[[Any], Any]:
     """The inverse of `flattener`. Every value that it gives is a new object."""
     if isinstance(space, spaces.Discrete):
-        start = int(space.start)
-        return lambda index: int(index) + start
+        start, kind = int(space.start), space.dtype.type  # as `sample` gives them
+        return lambda index: kind(int(index) + start)
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         dtype, shape = space.dtype, space.shape
         return lambda flat: np.array(flat, dtype).reshape(shape)
     parts, at = {}, 0
-    for key, member in _members(space).items():
+    for key, member in members_of(space).items():
         size = from_gymnasium(member).size
         parts[key] = unflattener(member), at if isinstance(member, spaces.Discrete) else slice(at, at + size)
         at += size

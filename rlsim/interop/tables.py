@@ -29,10 +29,11 @@ def _elements(name: str, suffixes: Iterable[object], values: Array) -> Iterator[
 
 
 def _meaning(name: str, space: Discrete, indices: Array) -> Iterator[tuple[str, Array]]:
+    known = np.where((indices >= 0) & (indices < space.count), indices, -1)  # an episode may end outside its space
     if space.labels:
-        yield f"{name}_label", np.array(space.labels, object)[indices]
+        yield f"{name}_label", np.array([*space.labels, ""], object)[known]
     for axis in space.coordinates:
-        yield f"{name}_{axis.name}", np.array(axis.values)[indices]
+        yield f"{name}_{axis.name}", np.array([*axis.values, np.nan])[known]
 
 
 def _space_columns(prefix: str, space: Space, flat: Array) -> Iterator[tuple[str, Array]]:
@@ -61,7 +62,7 @@ def table(problem: Problem, block: Transitions, episodes: Array) -> Table:
         *((f"info_{name}", values) for name, values in block.info.items()),
     ]
     for name in ("allowed", "next_allowed") if problem.restricted else ():
-        columns += _elements(name, range(problem.choices), getattr(block, name) != 0)
+        columns += _elements(name, range(problem.mask_size), getattr(block, name) != 0)
     named: Table = {}
     for name, values in columns:
         while name in named:  # a plugin's names may repeat

@@ -4,13 +4,16 @@ Parts are compiled without bounds checks, to run in vector lanes, so each checks
 """
 
 from rlsim.contract.choice import best, break_tie, draw, leaders
+from rlsim.contract.masks import MaskLayout
 from rlsim.contract.policy import behaviour
 from rlsim.contract.rows import load, store, stretch
 from rlsim.contract.spaces import element_names, is_whole, leaves, whole_elements, zeros
+from rlsim.parts.factored import FactoredSoftmax
 from rlsim.parts.heads import Gaussian, Softmax, head_for
 from rlsim.parts.inputs import inputs_for, ranges
 from rlsim.parts.learners import DiscountingAgent, GradientAgent, require_policy
 from rlsim.parts.network import Network, network_for
+from rlsim.parts.normalizers import RunningMoments, Unchanged, unknown_ranges
 from rlsim.parts.optimizer import Optimizer, norm
 from rlsim.parts.returns import ReturnSums, add_reward, advantages, standardizer
 from rlsim.parts.schedule import Schedule
@@ -20,15 +23,19 @@ from rlsim.parts.vectors import add_scaled, clear, scale
 
 __all__ = [
     "DiscountingAgent",
+    "FactoredSoftmax",
     "Gaussian",
     "GradientAgent",
+    "MaskLayout",
     "Network",
     "Optimizer",
     "ReturnSums",
+    "RunningMoments",
     "Schedule",
     "Softmax",
     "Table",
     "TablePolicy",
+    "Unchanged",
     "add_reward",
     "add_scaled",
     "advantages",
@@ -55,6 +62,7 @@ __all__ = [
     "store",
     "stretch",
     "uniform_over",
+    "unknown_ranges",
     "whole_elements",
     "zeros",
 ]

@@ -8,7 +8,10 @@ import attrs
 import numpy as np
 
 from rlsim.contract.errors import InputError
+from rlsim.contract.masks import MaskLayout
 from rlsim.contract.math import clip, single, wrap
+from rlsim.contract.problem import Problem
+from rlsim.contract.shell import command_line
 from rlsim.contract.spaces import Array, Discrete, Space, element_names, whole_elements
 
 
@@ -31,6 +34,9 @@ class Numbered:
 
     def points(self) -> range:
         return range(self.count)
+
+    def allowed_cells(self, allowed: Array) -> Array:
+        return allowed
 
 
 @attrs.frozen
@@ -75,6 +81,18 @@ class Grid:
         return np.array([self.point(cell).copy() for cell in range(self.count)])
 
 
+@attrs.frozen
+class ActionGrid(Grid):
+    mask: MaskLayout
+    _cells: Array
+
+    def allowed_cells(self, allowed: Array) -> Array:
+        """1 for each cell whose point is allowed, in a scratch array. It is empty if nothing is ever restricted."""
+        for cell in range(len(self._cells)):
+            self._cells[cell] = self.mask.permits(allowed, self.point(cell))
+        return self._cells
+
+
 def resolve_bins(space: Space, bins: int | Sequence[int] | str, name: str, usual: int, on_circle: int) -> list[int]:
     """One count for each dimension. `auto` gives each value of a whole dimension its own bin."""
     if isinstance(space, Discrete):
@@ -109,7 +127,8 @@ def make_grid(
         if count == 1:
             first, spacing = (low + high) / 2 if math.isfinite(high - low) else 0.0, 1.0
         elif not high - low < 1e30:
-            remedy = f"Give it a range, as in 'bin_range={{\"{name}\"=[-1,1]}}', or use the policy pg."
+            example = command_line([f"bin_range={{'{name}'=[-1,1]}}"])
+            remedy = f"Give it a range, as in {example}, or use the policy pg."
             raise InputError(f"The dimension {name} is unbounded, so it cannot be cut into bins. {remedy}")
         elif ends:
             first, spacing = low, (high - low) / (count - (not one.circular))
@@ -122,3 +141,11 @@ def make_grid(
         spacings.append(spacing or 1.0)
     circular = np.array([one.circular for one in space.elements])
     return Grid(np.array(counts), np.array(firsts, float), np.array(spacings, float), circular, np.zeros(space.size))
+
+
+def make_action_grid(problem: Problem, counts: Sequence[int], ranges: Mapping[str, Sequence[float]]) -> Any:
+    grid = make_grid(problem.actions, counts, True, ranges)
+    if isinstance(grid, Numbered):
+        return grid
+    cells = np.zeros(grid.count if problem.restricted else 0, np.uint8)
+    return ActionGrid(*attrs.astuple(grid, recurse=False), MaskLayout.of(problem.actions), cells)  # type: ignore[call-arg]

@@ -18,6 +18,7 @@ from rlsim.contract.math import PI, atan2, clip, exp, log, single, sqrt, wrap
 from rlsim.contract.problem import Problem
 from rlsim.contract.rng import Rng
 from rlsim.contract.spaces import Array, Space, is_whole
+from rlsim.parts.factored import FactoredSoftmax
 from rlsim.parts.grid import make_grid, resolve_bins
 from rlsim.parts.inputs import ranges
 
@@ -298,9 +299,13 @@ class Gaussian:
         return {"mean": self.work[_ACTION], "deviation": self.work[_DEVIATION]}
 
 
-def head_for(problem: Problem) -> Softmax | Gaussian:
+def head_for(problem: Problem, factored: bool = False) -> Softmax | FactoredSoftmax | Gaussian:
     if not is_whole(problem.actions):
         return Gaussian(problem.actions)
+    if factored and not problem.choices:
+        return FactoredSoftmax(problem.actions)
+    if problem.restricted and not problem.choices:
+        raise InputError("The environment masks each element of an action apart, so each needs its own softmax.")
     return (Sigmoid if problem.choices == 2 and not problem.restricted else Softmax)(
         problem.actions, problem.restricted
     )

@@ -5,7 +5,7 @@ import math
 import attrs
 import numpy as np
 
-from rlsim.contract.math import power, sqrt
+from rlsim.contract.math import clip, power, sqrt
 from rlsim.contract.spaces import Array
 
 _MOMENTUM, _MEMORY, _FLOOR = 0.9, 0.999, 1e-8
@@ -27,6 +27,7 @@ class Optimizer:
 
     size: int
     adam: bool = True
+    largest: float = math.inf  # Adam cuts each element of a gradient to this share of its root mean square
 
     def start(self) -> Array:
         return np.zeros((2, self.size))
@@ -44,6 +45,8 @@ class Optimizer:
         unbias = 1.0 / (1.0 - power(_MEMORY, updates + 1.0))
         for index in range(self.size):
             slope = gradient[index]
-            first[index] = _MOMENTUM * first[index] + (1 - _MOMENTUM) * slope
             second[index] = _MEMORY * second[index] + (1 - _MEMORY) * slope * slope
-            gradient[index] = rate * first[index] / (sqrt(second[index] * unbias) + _FLOOR)
+            usual = sqrt(second[index] * unbias) + _FLOOR
+            slope = clip(slope, -self.largest * usual, self.largest * usual)
+            first[index] = _MOMENTUM * first[index] + (1 - _MOMENTUM) * slope
+            gradient[index] = rate * first[index] / usual

@@ -40,7 +40,7 @@ def standardizer(sums: ReturnSums) -> tuple[float, float]:
         return 0.0, 1.0
     mean = sums.total / sums.steps
     variance = sums.squares / sums.steps - mean * mean
-    return mean, 0.0 if variance <= 1e-14 * mean * mean else 1.0 / sqrt(variance)
+    return mean, 0.0 if variance <= 1e-12 * mean * mean else 1.0 / sqrt(variance)
 
 
 def advantages(errors: Array, ended: Array, decay: float) -> None:

@@ -1,6 +1,7 @@
 """A table of visits and values for each state and action, which `eg`, `ucb` and `thompson` share."""
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
@@ -15,11 +16,14 @@ from rlsim.contract.policy import ValuePolicy
 from rlsim.contract.rng import Rng
 from rlsim.contract.rows import stretch
 from rlsim.contract.settings import AUTO, Auto, setting
-from rlsim.contract.spaces import Array, element_names
-from rlsim.parts.grid import make_grid, resolve_bins
+from rlsim.contract.spaces import Array, element_names, whole_elements
+from rlsim.parts.grid import make_action_grid, make_grid, resolve_bins
+from rlsim.parts.normalizers import RunningRange, Unchanged, unknown_ranges
 from rlsim.parts.vectors import scale
 
 MOST_ENTRIES = 200_000_000  # 3.2 GB
+
+_LOWEST = -sys.float_info.max  # above only what is not allowed
 
 Range = tuple[float, float]
 
@@ -33,6 +37,7 @@ class Table(NamedTuple):
     within: float  # squared deviations of targets from their entry's value
     mean: float  # of all targets
     overall: float  # squared deviations from that
+    extent: Array  # the lowest and highest of each observed number, under bin_range=observed
 
 
 @attrs.frozen(kw_only=True)
@@ -54,8 +59,10 @@ class TablePolicy(ValuePolicy):
     action_bins: int | list[int] | Auto = setting(
         AUTO, "values for each continuous action, both ends included; auto is 5, or 8 on a circle", at_least=1
     )
-    bin_range: dict[str, Any] | Range | list[Range] | None = setting(
-        None, "what bins span: [low,high] for all observations, a list of one for each, or {NAME=[low,high]}"
+    bin_range: dict[str, Any] | Range | list[Range] | Literal["observed"] | None | Auto = setting(
+        AUTO,
+        "what bins span: [low,high] for all observations, a list of one for each, or {NAME=[low,high]}. "
+        "Where there is no typical range, auto is what has been observed, and none is the bounds",
     )
 
     def prepare(self) -> Self:
@@ -75,11 +82,23 @@ class TablePolicy(ValuePolicy):
         ready = attrs.evolve(
             self, bins=bins or self.bins, action_bins=action_bins or self.action_bins, step_size=step_size
         )
+        if self.bin_range == AUTO:
+            ready = attrs.evolve(ready, bin_range="observed" if ready._measurable().any() else None)
         _ = ready.states, ready.actions  # these refuse what cannot be binned
         return ready
 
+    def _measurable(self) -> Array:
+        """The binned dimensions that have only bounds. One without bounds might drift for ever, and is refused."""
+        space = self.problem.observations
+        widths = np.array([element.high - element.low for element in space.elements])
+        counts = np.array(self.bins if isinstance(self.bins, list) else 1)
+        one_bin_each = whole_elements(space) & (widths < counts)
+        measurable: Array = unknown_ranges(space) & (widths < 1e30) & (counts > 1) & ~one_bin_each
+        return measurable
+
     def _ranges(self) -> dict[str, Range]:
-        names, given = element_names(self.problem.observations), self.bin_range or {}
+        names = element_names(self.problem.observations)
+        given: Any = {} if self.bin_range in (None, "observed") else self.bin_range
         if not isinstance(given, dict):
             pairs = [given] * len(names) if isinstance(given, tuple) else given
             if len(pairs) != len(names):
@@ -91,15 +110,32 @@ class TablePolicy(ValuePolicy):
                 raise unknown("dimension", name, known)
             if np.shape(pair) != (2,) or np.asarray(pair).dtype.kind not in "if" or not pair[0] < pair[1]:
                 raise InputError(f"bin_range of {name} must be [low,high], with low below high.")
-        return given
+        return dict(given)
 
     @cached_property
     def states(self) -> Any:
-        return make_grid(self.problem.observations, self.bins, False, self._ranges())  # type: ignore[arg-type]
+        grid = make_grid(self.problem.observations, self.bins, False, self._ranges())  # type: ignore[arg-type]
+        if self.bin_range != "observed":
+            return grid
+        measured = self._measurable()  # the normalizer puts these between 0 and 1
+        spacing = np.where(measured, 1 / grid.counts, grid.spacing)
+        return attrs.evolve(grid, first=np.where(measured, spacing / 2, grid.first), spacing=spacing)
+
+    @cached_property
+    def normalizer(self) -> RunningRange | Unchanged:
+        return RunningRange.of(self._measurable()) if self.bin_range == "observed" else Unchanged()
+
+    def state(self, table: Table, observation: Any) -> int:
+        """The table's row for an observation."""
+        return int(self.states.cell(self.normalizer.apply(table.extent, observation)))
+
+    def adapt_to(self, memory: Table, observation: Any) -> Table:
+        self.normalizer.update(memory.extent, observation)
+        return memory
 
     @cached_property
     def actions(self) -> Any:
-        return make_grid(self.problem.actions, self.action_bins, True, self._ranges())  # type: ignore[arg-type]
+        return make_action_grid(self.problem, self.action_bins, self._ranges())  # type: ignore[arg-type]
 
     @cached_property
     def ranking(self) -> Array:
@@ -122,7 +158,7 @@ class TablePolicy(ValuePolicy):
     def start(self, rng: Rng) -> Table:
         shape = self.states.count, self.actions.count
         values = np.full(shape, self.initial_value) if self.initial_value else np.zeros(shape)
-        return Table(np.zeros(shape), values, np.zeros(shape[0]), 0, 0, 0.0, 0.0, 0.0)
+        return Table(np.zeros(shape), values, np.zeros(shape[0]), 0, 0, 0.0, 0.0, 0.0, self.normalizer.start())
 
     def rank(self, table: Table, state: int, scores: Array) -> None:
         """Fill in a score for each action of a state."""
@@ -137,19 +173,32 @@ class TablePolicy(ValuePolicy):
 
     def ranked(self, table: Table, observation: Any, allowed: Array) -> Array:
         """The scores of `rank`, and minus infinity for actions that are not allowed."""
-        self.rank(table, self.states.cell(observation), self.ranking)
+        self.rank(table, self.state(table, observation), self.ranking)
         return self.masked(self.ranking, allowed)
 
     def masked(self, scores: Array, allowed: Array) -> Array:
-        for action in range(min(len(scores), len(allowed)) * self.restricted):
-            scores[action] = scores[action] if allowed[action] else -math.inf
+        if self.restricted:
+            cells = self.actions.allowed_cells(allowed)
+            for cell in range(min(len(scores), len(cells))):
+                scores[cell] = scores[cell] if cells[cell] else -math.inf
         return scores
 
     def act(self, memory: Table, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
-        return self.likeliest(memory, observation, allowed, rng)
+        cell, chance = best(self.ranked(memory, observation, allowed), rng)
+        return self.actions.point(cell), chance
+
+    def estimate(self, visits: float, value: float) -> float:
+        """What an action is believed to be worth."""
+        return value
 
     def likeliest(self, memory: Table, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
-        cell, chance = best(self.ranked(memory, observation, allowed), rng)
+        """The best estimate, with no exploring. Under init=full, an untried action comes first, or if frozen, last."""
+        visits, values = self.row(memory, self.state(memory, observation))
+        untried = _LOWEST if self.is_frozen else math.inf
+        for cell in range(len(self.ranking)):
+            is_untried = self.tries_all and visits[cell] == 0
+            self.ranking[cell] = untried if is_untried else self.estimate(visits[cell], values[cell])
+        cell, chance = best(self.masked(self.ranking, allowed), rng)
         return self.actions.point(cell), chance
 
     def choices(self) -> Sequence[Any] | Array:
@@ -162,17 +211,18 @@ class TablePolicy(ValuePolicy):
         return float(self.probabilities(memory, observation, allowed)[self.actions.cell(action)])
 
     def value(self, memory: Table, observation: Any, action: Any) -> float:
-        return float(memory.values[self.states.cell(observation), self.actions.cell(action)])
+        return float(memory.values[self.state(memory, observation), self.actions.cell(action)])
 
     def best_value(self, memory: Table, observation: Any, allowed: Array) -> float:
-        values, highest = memory.values[self.states.cell(observation)], -math.inf
+        values, highest = memory.values[self.state(memory, observation)], -math.inf
+        cells = self.actions.allowed_cells(allowed)
         for action in range(len(values)):
-            if values[action] > highest and (not self.restricted or allowed[action]):
+            if values[action] > highest and (not self.restricted or cells[action]):
                 highest = values[action]
         return highest
 
     def learn(self, memory: Table, observation: Any, action: Any, target: float) -> Table:
-        state, cell = self.states.cell(observation), self.actions.cell(action)
+        state, cell = self.state(memory, observation), self.actions.cell(action)
         visits, values = memory.visits[state], memory.values[state]
         repeat = visits[cell] > 0
         if self.forgetting < 1:
@@ -199,6 +249,7 @@ class TablePolicy(ValuePolicy):
             within,
             mean,
             overall,
+            memory.extent,
         )
 
     def deviation(self, table: Table) -> float:
@@ -209,7 +260,7 @@ class TablePolicy(ValuePolicy):
         return sqrt(max(table.within + table.overall / max(table.steps, 1), 0.0) / (table.repeats + 1))
 
     def scores(self, memory: Table, observation: Any, allowed: Array) -> Mapping[str, Any]:
-        state = self.states.cell(observation)
+        state = self.state(memory, observation)
         visits, values = memory.visits[state], memory.values[state]
         if self.recency:
             return {"visits": visits, "value": values}

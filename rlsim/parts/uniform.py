@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from rlsim.contract.errors import InputError
+from rlsim.contract.masks import MaskLayout
 from rlsim.contract.math import single
 from rlsim.contract.problem import Problem
 from rlsim.contract.rng import Rng
@@ -73,6 +74,36 @@ class _AnyPoint:
         return self.density if inside else 0.0
 
 
+@attrs.frozen
+class _AnyAllowedPoint:
+    unmasked: _AnyPoint
+    mask: MaskLayout
+
+    def entries(self, allowed: Array, element: int) -> Array:
+        return allowed[self.mask.first[element] : self.mask.first[element] + self.mask.count[element]]
+
+    def density(self, allowed: Array) -> float:
+        density = 1.0
+        for element in range(len(self.mask.count)):
+            if self.mask.count[element]:
+                density /= count_allowed(self.entries(allowed, element))
+            elif self.unmasked.width[element]:
+                density /= self.unmasked.width[element]
+        return density
+
+    def draw(self, allowed: Array, rng: Rng) -> tuple[Array, float]:
+        point, _ = self.unmasked.draw(allowed, rng)
+        for element in range(len(point)):
+            if self.mask.count[element]:
+                entries = self.entries(allowed, element)
+                point[element] = self.mask.low[element] + any_allowed(entries, count_allowed(entries), rng)
+        return point, self.density(allowed)
+
+    def chance(self, allowed: Array, action: Array) -> float:
+        possible = self.unmasked.chance(allowed, action) > 0 and self.mask.permits(allowed, action)
+        return self.density(allowed) if possible else 0.0
+
+
 def uniform_over(problem: Problem) -> Any:
     """An object with `draw(allowed, rng)`, which is a policy's `act`, and `chance(allowed, action)`.
 
@@ -88,4 +119,5 @@ def uniform_over(problem: Problem) -> Any:
                 f"The action {name} is unbounded, so it cannot be drawn uniformly. The policy pg can play it."
             )
     width = high - low + whole
-    return _AnyPoint(low, width, whole, math.prod(1 / float(one) for one in width if one), np.zeros(len(low)))
+    unmasked = _AnyPoint(low, width, whole, math.prod(1 / float(one) for one in width if one), np.zeros(len(low)))
+    return _AnyAllowedPoint(unmasked, MaskLayout.of(problem.actions)) if problem.restricted else unmasked

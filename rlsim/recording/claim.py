@@ -2,12 +2,15 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import attrs
 
 from rlsim.contract.errors import InputError, log
+from rlsim.recording.file_locks import is_marked_live
+from rlsim.recording.superblock import read_superblock
 
 
 def beside(path: Path, suffix: str) -> Path:
@@ -26,6 +29,9 @@ class Claim:
 
     def publish(self) -> None:
         try:
+            if self.path.exists():  # or else a power cut could take both the old file and the new one
+                with self.draft.open("r+b") as file:
+                    os.fsync(file.fileno())
             self.draft.replace(self.path)
         except OSError as error:
             raise InputError(
@@ -33,14 +39,35 @@ class Claim:
             ) from None
 
 
+def require_apart(out: Path, inputs: Iterable[Path]) -> None:
+    """Refuse an output that is, under any name, one of the command's own inputs or a file of code that it runs."""
+    if not os.path.exists(out):  # noqa: PTH110  (never raises)
+        return
+    files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+    for given in [*map(str, inputs), *(file for file in files if isinstance(file, str))]:
+        if os.path.exists(given) and out.samefile(given):  # noqa: PTH110
+            raise InputError(f"{out} is an input here, so it is never replaced. Choose another name with -o.")
+
+
+def _busy(path: Path) -> InputError:
+    return InputError(f"{path} is being written by a running experiment. Stop that, or choose another name.")
+
+
+def _has_writer(path: Path) -> bool:
+    with contextlib.suppress(InputError):
+        return read_superblock(path).unclosed and is_marked_live(path)
+    return False
+
+
 @contextlib.contextmanager
-def claim(path: Path, replace: bool) -> Iterator[Claim]:
-    """Hold the lock for a path, which must be new unless `replace` is given."""
+def claim(path: Path, replace: bool, inputs: Iterable[Path] = ()) -> Iterator[Claim]:
+    """Hold the lock for a path, which must be new unless `replace` is given, and is never one of the `inputs`."""
     import filelock  # slow to import, and reading seldom needs it
 
     shown, path = path, path.resolve()
     if os.path.isdir(path) or (os.path.exists(path) and not os.path.isfile(path)):  # noqa: PTH110, PTH112, PTH113  (never raise)
         raise InputError(f"{shown} is not an ordinary file. Name a file, such as {shown / 'run.h5'}.")
+    require_apart(shown, inputs)
     lock = filelock.FileLock(beside(path, "lock"), fallback_to_soft=False)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -50,13 +77,13 @@ def claim(path: Path, replace: bool) -> Iterator[Claim]:
     try:
         lock.acquire(timeout=0.2)  # long enough for a reader's glance to end
     except filelock.Timeout:
-        raise InputError(
-            f"{shown} is being written by a running experiment. Stop that, or choose another name."
-        ) from None
+        raise _busy(shown) from None
     except (OSError, NotImplementedError):
         log.warning("This file system has no locks, so nothing stops a second writer from damaging %s.", shown)
     held = Claim(path)
     try:
+        if _has_writer(path):  # which knows it by another name
+            raise _busy(shown)
         if path.exists() and not replace:
             raise InputError(f"{shown} already exists. Choose another name with -o, or replace it with --force.")
         if path.exists() and not os.access(path, os.W_OK):
@@ -71,7 +98,9 @@ def claim(path: Path, replace: bool) -> Iterator[Claim]:
 
 
 def is_live(path: Path) -> bool:
-    """Whether a writer holds the lock."""
+    """Whether a writer has the file, or holds the lock for its name."""
+    if _has_writer(path):
+        return True
     import filelock
 
     marker = beside(path.resolve(), "lock")

@@ -15,13 +15,14 @@ from rlsim.recording.format import Counts, columns
 from rlsim.recording.header import Header
 from rlsim.recording.reader import Reader
 from rlsim.recording.room import NoRoom
+from rlsim.recording.stream import read_chunk
 from rlsim.recording.writer import Writer
 
 _BATCH_BYTES = 32 << 20
 
 
 def _fetch(path: str, corners: list[tuple[int, ...]], file: Any) -> list[bytes]:
-    return [data for _, data in map(file[path].id.read_direct_chunk, corners)]
+    return [read_chunk(file[path].id, corner) for corner in corners]
 
 
 def copy_start(

@@ -1,5 +1,6 @@
 """An empty recording. Every dataset is made here, because none can be added while others are reading the file."""
 
+import io
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from rlsim.recording.header import Header
 
 # xarray needs a scale on every axis. An empty dataset with this name is one, costs no bytes and never needs resizing.
 _BARE_AXIS = "This is a netCDF dimension but not a netCDF variable."
+_VERSIONS = ("v110", "v110")
 _ROOM = 256  # at least this many spare bytes in `experiment`, so that a new budget can be written in place
 _MOST_LABELS = 256  # more are only in the attribute `problem`
 _latest: dict[str, bytes] = {}  # making the datasets is a third of a tiny run, so the next one reuses them
@@ -25,7 +27,7 @@ def _text(json: str, size: int) -> Any:
 
 
 def write_header(file: Any, header: Header) -> None:
-    """Rewrite `experiment` in place, to change the budget."""
+    """Rewrite `experiment` in place, to change the budget or the versions."""
     before = file.attrs["experiment"]
     if (after := _text(header.to_json()[0], len(before))) != before:
         if len(after) > len(before):
@@ -34,7 +36,8 @@ def write_header(file: Any, header: Header) -> None:
 
 
 def _empty_file(header: Header, chunked: list[tuple[Column, tuple[int, ...]]], room: int) -> bytes:
-    with h5py.File.in_memory(libver=("v110", "v110")) as file:
+    image = io.BytesIO()  # HDF5 1.14's own file images have a stale checksum
+    with h5py.File(image, "w", libver=_VERSIONS) as file:
         experiment, problem = header.to_json()
         file.attrs.update(format=FORMAT, format_version=VERSION, problem=_text(problem, 0))
         file.attrs["experiment"] = _text(experiment, room)
@@ -68,8 +71,7 @@ def _empty_file(header: Header, chunked: list[tuple[Column, tuple[int, ...]]], r
             for name, note in column.notes.items():
                 if isinstance(note, str) or len(note) <= _MOST_LABELS:
                     dataset.attrs[name] = note
-        file.flush()
-        return bytes(file.id.get_file_image())
+    return image.getvalue()
 
 
 def create(
@@ -84,14 +86,13 @@ def create(
     It is built in memory, as HDF5 does not survive a write that fails.
     """
     declared = [*columns(header), *extra]
-    chunked = [(one, chunks[one.path] if chunks else chunk_shape(one, header, width)) for one in declared]
+    chunked = [(one, (chunks or {}).get(one.path) or chunk_shape(one, header, width)) for one in declared]
     room = (len(header.to_json()[0]) // _ROOM + 2) * _ROOM
     shape = repr((header.to_json()[1], header.runs, chunked, room))
     if (image := _latest.get(shape)) is None:
         image = _empty_file(header, chunked, room)
         _latest.clear()
         _latest[shape] = image
-    with h5py.File.in_memory(image, libver=("v110", "v110")) as file:
+    with h5py.File(copy := io.BytesIO(image), "r+", libver=_VERSIONS) as file:
         write_header(file, header)
-        file.flush()
-        path.write_bytes(file.id.get_file_image())
+    path.write_bytes(copy.getbuffer())

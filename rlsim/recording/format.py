@@ -11,7 +11,7 @@ import numpy as np
 from rlsim.contract.spaces import Array, Box, Discrete, Space, flat_shape, leaves
 from rlsim.recording.header import Header
 
-FORMAT, VERSION = "rlsim", 1
+FORMAT, VERSION = "rlsim", 2
 
 # The step counts at which `totals/` has a row: those with at most two significant digits.
 MARKS = (*range(1, 10), *(digits * 10**power for power in range(18) for digits in range(10, 100)))
@@ -99,7 +99,7 @@ def columns(header: Header) -> list[Column]:
         path = f"{table}/{prefix}"
         yield from _space_columns(f"{path}observation", problem.observations, f"observation {when}", "observation")
         if problem.restricted:
-            yield Column(f"{path}allowed", "u1", f"1 for each action allowed {when}", (problem.choices,), ("choice",))
+            yield Column(f"{path}allowed", "u1", f"1 for each action allowed {when}", (problem.mask_size,), ("choice",))
 
     steps = [
         *seen("steps", "", "before acting"),

@@ -67,6 +67,8 @@ class Header:
     origin: dict[str, Any] | None = attrs.field(default=None, validator=optional(instance_of(dict)))  # of `--from`
     forks: tuple[Fork, ...] = attrs.field(default=(), validator=deep_iterable(instance_of(Fork)))
     libraries: dict[str, str] = attrs.field(factory=dict, validator=instance_of(dict))
+    # Since format 2.
+    fingerprint: str | None = attrs.field(default=None, validator=optional(_TEXT))  # of all that compiled code read
 
     @property
     def stamps(self) -> dict[str, Stamp]:

@@ -18,14 +18,16 @@ import attrs
 import h5py
 
 from rlsim.contract.errors import InputError, unknown
+from rlsim.contract.shell import command_line
 from rlsim.contract.spaces import Array
 from rlsim.recording import journal
 from rlsim.recording.catalog import Catalog, read_catalog
 from rlsim.recording.chunks import decode
 from rlsim.recording.claim import is_live
+from rlsim.recording.file_locks import is_open_elsewhere
 from rlsim.recording.header import Budget
 from rlsim.recording.opening import open_to_read
-from rlsim.recording.stream import Kept, bytes_touched, read_box
+from rlsim.recording.stream import Kept, bytes_touched, read_box, read_chunk
 from rlsim.recording.superblock import read_superblock
 
 T = TypeVar("T")
@@ -65,6 +67,8 @@ class Reader:
     @contextlib.contextmanager
     def _opened(self) -> Iterator[Any]:
         superblock, status = read_superblock(self._location), self._location.stat()
+        if superblock.foreign_writer:
+            raise self._foreign_writer()
         if not superblock.unclosed and status.st_size < superblock.size:
             raise InputError(
                 f"{self.path} is truncated: it has {status.st_size:,} of its {superblock.size:,} bytes. Copy it again."
@@ -78,7 +82,16 @@ class Reader:
                 self._identity, self._kept = identity, {}
             yield file
 
+    def _foreign_writer(self) -> InputError:
+        if is_open_elsewhere(self._location):
+            return InputError(f"Another program has {self.path} open for writing. Close it there, and try again.")
+        clear = command_line(["h5clear", "--status", self.path])
+        return InputError(
+            f"Another program opened {self.path} for writing, and has not closed it. If it has ended, run: {clear}"
+        )
+
     def _require_same_recording(self, now: Catalog) -> None:
+        """`resume` may have added steps, but the committed ones must be the same."""
         if hasattr(self, "header"):
             was, is_now = (attrs.evolve(header, budget=Budget()) for header in (self.header, now.header))
             extended = now.header.budget != self.header.budget and len(set(self._runs["runs/length"].tolist())) > 1
@@ -165,7 +178,7 @@ class Reader:
             found = {}
             for path in paths:
                 shape, dataset = self.chunks[path], h5py.h5d.open(file.id, path.encode())
-                data = dataset.read_direct_chunk((step, run, *[0] * len(shape[2:])))[1]
+                data = read_chunk(dataset, (step, run, *[0] * len(shape[2:])))
                 found[path] = decode(data, shape, self.columns[path].dtype, shape[0])
             return found
 

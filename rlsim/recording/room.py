@@ -4,9 +4,10 @@ import errno
 import os
 import shutil
 from pathlib import Path
+from typing import BinaryIO
 
 from rlsim.contract.errors import RunError
-from rlsim.recording.superblock import read_superblock
+from rlsim.recording.superblock import superblock_of
 
 _AHEAD = 64 << 20
 
@@ -20,8 +21,9 @@ def free_bytes(path: Path) -> int:
 
 
 class Room:
-    def __init__(self, path: Path) -> None:
-        self._path, self._file = path, path.open("r+b", buffering=0)
+    def __init__(self, path: Path, file: BinaryIO) -> None:
+        self._path = path
+        self._file = file
         self.tight = False  # little is left
 
     def require(self, size: int) -> int:
@@ -57,7 +59,6 @@ class Room:
 
     def release(self) -> None:
         """Give back what the closed file did not use."""
-        with self._file:
-            superblock = read_superblock(self._path)
-            if not superblock.unclosed:
-                self._file.truncate(superblock.size)
+        superblock = superblock_of(self._file)
+        if not superblock.unclosed:
+            self._file.truncate(superblock.size)

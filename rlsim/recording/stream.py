@@ -17,6 +17,13 @@ from rlsim.recording import chunks
 Kept = dict[tuple[tuple[int, ...], int], Array]  # decoded chunks, by corner and by the rows that were checked
 
 
+def read_chunk(dataset: Any, corner: tuple[int, ...]) -> bytes:
+    """A chunk as it is stored. Before 3.16, h5py leaves this call out of its lock, and threads crash in it."""
+    with phil:
+        data: bytes = dataset.read_direct_chunk(corner)[1]
+    return data
+
+
 def bytes_touched(box: Sequence[range], chunk: tuple[int, ...], dtype: Any) -> int:
     """The size of the chunks that a box overlaps."""
     spans = (-(-span.stop // size) * size - span.start // size * size for span, size in zip(box, chunk, strict=True))
@@ -41,7 +48,7 @@ def read_box(
             goal.append(slice(start - span.start, stop - span.start))
         key = corner, source[0].stop
         if (decoded := (kept or {}).get(key)) is None:
-            decoded = chunks.decode(dataset.read_direct_chunk(corner)[1], chunk, dtype, source[0].stop)
+            decoded = chunks.decode(read_chunk(dataset, corner), chunk, dtype, source[0].stop)
             if kept is not None:
                 kept[key] = decoded
         values[tuple(goal)] = decoded[tuple(source)]
@@ -107,7 +114,7 @@ class Stream:
 
     def _stored_size(self, corner: tuple[int, ...]) -> int:
         try:
-            return len(self.dataset.read_direct_chunk(corner)[1]) if corner[0] < self._rewritable else 0
+            return len(read_chunk(self.dataset, corner)) if corner[0] < self._rewritable else 0
         except (RuntimeError, OSError):  # not written yet
             return 0
 
@@ -151,7 +158,7 @@ class Stream:
             self.dataset.flush()
         start = rows - rows % self.height
         for corner in chunks.corners([range(start, rows), *map(range, self.row)], self.chunk):
-            data = self.dataset.read_direct_chunk(corner)[1]
+            data = read_chunk(self.dataset, corner)
             if len(data) == self._raw_size:
                 chunk = chunks.decode(data, self.chunk, self.dtype, rows - start).copy()
                 self.write(corner, *chunks.encode(chunk, rows - start, final=True), rows - start)

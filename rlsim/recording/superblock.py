@@ -2,19 +2,30 @@
 
 import struct
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from rlsim.contract.errors import InputError
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _FIELDS = struct.Struct("<8sBxxB16xQ")  # signature, version, flags, end of file
+_SINGLE_WRITER = 4  # one of the flags
 _ENTRY = struct.Struct("<H6xQ")  # of a global heap: number and size
 _HEAP_WITHIN = 1 << 16  # `format` is written first, so its heap is near the start
 
 
 class Superblock(NamedTuple):
-    unclosed: bool  # a writer has the file open, or died with it open
+    flags: int
     size: int
+
+    @property
+    def unclosed(self) -> bool:
+        """Whether a writer has the file open, or died with it open."""
+        return self.flags != 0
+
+    @property
+    def foreign_writer(self) -> bool:
+        """Whether that writer is not rlsim, which always writes in single-writer mode."""
+        return self.unclosed and not self.flags & _SINGLE_WRITER
 
 
 def read_superblock(path: Path) -> Superblock:
@@ -29,8 +40,18 @@ def read_superblock(path: Path) -> Superblock:
         raise InputError(f"{path} is not an HDF5 file, so it is not an rlsim recording.")
     if len(start) < _FIELDS.size:
         raise InputError(f"{path} is truncated: it has only {len(start)} bytes. Copy it again.")
+    return _parse(start)
+
+
+def superblock_of(file: BinaryIO) -> Superblock:
+    """Of an open file that is known to be HDF5."""
+    file.seek(0)
+    return _parse(file.read(_FIELDS.size))
+
+
+def _parse(start: bytes) -> Superblock:
     _, version, flags, size = _FIELDS.unpack(start)
-    return Superblock(flags != 0, size) if version >= 2 else Superblock(False, 0)
+    return Superblock(flags, size) if version >= 2 else Superblock(0, 0)
 
 
 def require_sound_heap(path: Path) -> None:

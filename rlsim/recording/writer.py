@@ -4,6 +4,7 @@ The file is in HDF5's single-writer mode. Rows are written and flushed, and only
 """
 
 import contextlib
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
@@ -11,10 +12,11 @@ from typing import Self
 import h5py
 import numpy as np
 
-from rlsim.contract.errors import InputError
+from rlsim.contract.errors import InputError, RunError, log
 from rlsim.contract.spaces import Array
 from rlsim.recording import checkpoint, journal
 from rlsim.recording.create import write_header
+from rlsim.recording.file_locks import mark_live
 from rlsim.recording.format import Counts
 from rlsim.recording.header import Header
 from rlsim.recording.opening import open_to_write
@@ -31,10 +33,13 @@ class Writer:
     def __init__(self, path: Path, header: Header) -> None:
         self.path, self.header = path, header
         try:
+            self._raw = path.open("r+b", buffering=0)
+            mark_live(self._raw)
             self._file = open_to_write(path)
         except OSError as error:
             raise InputError(f"Cannot write {path}. Close it wherever it is open, and try again. ({error})") from None
-        self._room, self._spare = Room(path), _METADATA_BYTES  # `spare` is kept free for closing
+        self._room = Room(path, self._raw)
+        self._spare = _METADATA_BYTES  # kept free for closing
         self._slack = 0  # bytes that are known to be free beyond that
         self.streams: dict[str, Stream] = {}
         self._file.id.links.visit(self._adopt)
@@ -66,6 +71,20 @@ class Writer:
         if self._slack < 0 or not size:
             self._slack = self._room.require(self.size + size + self._spare)
 
+    def follow(self) -> None:
+        """Bring `path` up to date if the file has been renamed. Raises if it has no name any more."""
+        with contextlib.suppress(OSError):
+            if os.path.samestat(self.path.stat(), os.fstat(self._raw.fileno())):
+                return
+        import psutil
+
+        checkpoint.discard(self.path)
+        names = [one.path for one in psutil.Process().open_files() if one.fd == self._raw.fileno()]
+        if not names or not os.path.samestat(Path(names[0]).stat(), os.fstat(self._raw.fileno())):
+            raise RunError(f"{self.path} was deleted, replaced or moved to another disk, so the run has stopped.")
+        self.path = Path(names[0])
+        log.info("The recording was renamed, and goes on in %s.", self.path)
+
     def write_budget(self) -> None:
         """Bring the file's header up to date, in which nothing else may have changed."""
         write_header(self._file, self.header)
@@ -93,6 +112,7 @@ class Writer:
         self._file.flush()
         self.counts, self._slot, self._runs = counts, 1 - self._slot, runs
         self._slack = 0  # a flush may cut the file back to its contents
+        self.follow()
 
     def close(self) -> None:
         self._spare, self._slack = _METADATA_BYTES // 2, 0
@@ -104,8 +124,9 @@ class Writer:
                 elif path in self._runs:
                     stream.overwrite(self._runs[path])
         finally:
-            self._file.close()
-            self._room.release()
+            with self._raw:
+                self._file.close()
+                self._room.release()
             checkpoint.discard(self.path)
 
     def __enter__(self) -> Self:

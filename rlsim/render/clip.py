@@ -60,6 +60,7 @@ class Clip:
 
     @classmethod
     def select(cls, history: History, label: str, run: int, episode: int | str | None, steps: slice | None) -> "Clip":
+        run = history.pick_runs(run).start
         number, rows = history.select(run, episode, steps, LATEST)
         if steps is not None and len(rows) > longest(history):
             raise InputError(f"At most {longest(history):,} steps can be watched at once, not {len(rows):,}.")

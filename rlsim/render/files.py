@@ -29,14 +29,16 @@ def opened(sources: Iterable[Any], plugins: Any) -> list[History]:
 
 
 @contextlib.contextmanager
-def writing(out: str | os.PathLike[str] | None, suffixes: Sequence[str], force: bool | None) -> Iterator[Path | None]:
+def writing(
+    out: str | os.PathLike[str] | None, suffixes: Sequence[str], force: bool | None, inputs: Sequence[History]
+) -> Iterator[Path | None]:
     """A draft that takes the name `out` if the block succeeds. A bad name is refused before any work is done."""
     if out is None:
         yield None
         return
     if Path(out).suffix.lower() not in suffixes:
         raise InputError(f"Cannot write {out}: its name must end in {' or '.join(suffixes)}.")
-    with claim(Path(out), replace=bool(force)) as held:
+    with claim(Path(out), bool(force), [one.path for one in inputs]) as held:
         try:
             yield held.draft
         except OSError as error:

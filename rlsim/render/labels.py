@@ -1,6 +1,8 @@
 """Short names for recordings that are shown together."""
 
+import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from rlsim.contract.errors import InputError
@@ -62,7 +64,14 @@ def labels_for(histories: Sequence[History], given: str | Sequence[str] = ()) ->
     for found in list(_differences(histories)), [one.path.stem for one in histories]:
         if len(set(found)) == len(found) and all(0 < len(label) <= _LONGEST for label in found):
             return found
-    return [str(one.path) for one in histories]
+    return short_paths(histories)
+
+
+def short_paths(histories: Sequence[History]) -> list[str]:
+    """The files' paths, without the folders that all of them share."""
+    paths = [one.path.absolute().parts for one in histories]
+    shared = len(os.path.commonprefix([parts[:-1] for parts in paths]))
+    return [str(Path(*parts[shared:])) for parts in paths]
 
 
 def with_unit(name: str, unit: str) -> str:

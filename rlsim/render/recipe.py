@@ -1,9 +1,10 @@
 """The commands that make a recording again."""
 
-import shlex
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+from rlsim.contract.shell import command_line
 from rlsim.experiment.settings import owners, settings_of
 from rlsim.experiment.values import as_typed
 from rlsim.history.history import History
@@ -20,6 +21,10 @@ def _assignments(settings: Mapping[str, Any], classes: Mapping[str, type]) -> li
     return words
 
 
+def _from_here(path: Path) -> str:
+    return path.relative_to(Path.cwd()).as_posix() if path.is_relative_to(Path.cwd()) else path.name
+
+
 def commands(history: History) -> list[str]:
     """A run, and then each fork of it. There are none for a recording of another program's loop."""
     header, classes, stem = history.header, classes_of(history), history.path.stem.lstrip("-")
@@ -27,7 +32,8 @@ def commands(history: History) -> list[str]:
     if len(names) < 3 or header.seed is None:
         return []
     own = ["--plugin", "FILE.py"] * any(not stamp.distribution for stamp in header.stamps.values())
-    own = (plugin_options(history.experiment) if classes else []) or own
+    if classes:  # a report is for others, who should not learn this machine's folders
+        own = [_from_here(Path(word)) for word in plugin_options(history.experiment)] or own
     defaults = {
         f"{role}.{name}": as_typed(setting.default)
         for role, cls in classes.items()
@@ -47,4 +53,4 @@ def commands(history: History) -> list[str]:
     for fork, parent in zip(forks, files, strict=False):
         forced = [] if fork.action is None else ["--action", as_typed(fork.action)]
         stages.append(["fork", parent, "--at", str(fork.step), *_assignments(fork.settings, classes), *forced])
-    return [shlex.join(["rlsim", *words, *own, "-o", file]) for words, file in zip(stages, files, strict=True)]
+    return [command_line(["rlsim", *words, *own, "-o", file]) for words, file in zip(stages, files, strict=True)]

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -26,6 +27,7 @@ _TOGETHER = ("learning", "regret", "optimal", "sweep", "column")
 _APART = ("visits", "values", "rewards", "trajectory", "weights")
 _MOST_SIMULATED = 1_000_000  # steps that one plot or clip may simulate again
 _EPISODES, _STRETCH = 5, 100
+_FOLDERS = re.compile(r"(?<![\w.])(?:[A-Za-z]:)?[/\\](?:[^/\\\n]+[/\\])+")  # of an absolute path
 _PLOT_BYTES, _CLIP_BYTES = 2_000_000, 2_200_000
 
 
@@ -140,6 +142,11 @@ def _reels(everyone: Request, left_out: list[str]) -> list[tuple[str, list[str]]
     ]
 
 
+def _without_folders(message: str) -> str:
+    """A report is for others, who should not learn this machine's folders."""
+    return _FOLDERS.sub("", message)
+
+
 def make_report(histories: Sequence[History], labels: Sequence[str]) -> Page:
     if len(histories) > _MOST_FILES:
         raise InputError(
@@ -155,7 +162,7 @@ def make_report(histories: Sequence[History], labels: Sequence[str]) -> Page:
         recordings=[_about(history, label) | {"commands": commands(history)} for history, label in everyone],
         plots=list(_plots(everyone, left_out)),
         reels=_reels(everyone, left_out),
-        left_out=dict.fromkeys(left_out),
+        left_out=dict.fromkeys(_without_folders(note) for note in left_out),
     )
     for note in dict.fromkeys(left_out):
         log.warning("Left out of the report: %s", note)

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from rlsim.contract.errors import InputError
@@ -32,19 +32,36 @@ def seed_for(folder: Path, given: int | None, force: bool) -> int:
 
 
 @contextlib.contextmanager
-def occupied(folder: Path, seed: int) -> Iterator[Path]:
-    """Keeps other sweeps out. Gives the beacon: a file that exists for as long as workers should go on."""
+def _writing_in(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another place with -o.") from None
+
+
+@contextlib.contextmanager
+def occupied(folder: Path) -> Iterator[Callable[[int], None]]:
+    """Keeps other sweeps out. Gives a function that notes the sweep's seed."""
     with claim(folder / _NOTE, replace=True) as held:
-        beacon = folder.absolute() / f".running-{secrets.token_hex(4)}"
-        try:
-            held.draft.write_text(json.dumps({"seed": seed}) + "\n", encoding="utf-8")
+
+        def keep_seed(seed: int) -> None:
+            with _writing_in(folder):
+                held.draft.write_text(json.dumps({"seed": seed}) + "\n", encoding="utf-8")
             held.publish()
-            for stale in folder.glob(".running-*"):
-                stale.unlink()
-            beacon.touch()
-        except OSError as error:
-            raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another place with -o.") from None
-        try:
-            yield beacon
-        finally:
-            beacon.unlink(missing_ok=True)
+
+        with _writing_in(folder):
+            for left_over in folder.glob(".running-*"):
+                left_over.unlink()
+        yield keep_seed
+
+
+@contextlib.contextmanager
+def beacon_in(folder: Path) -> Iterator[Path]:
+    """A file that exists for as long as workers should go on."""
+    beacon = folder.absolute() / f".running-{secrets.token_hex(4)}"
+    with _writing_in(folder):
+        beacon.touch()
+    try:
+        yield beacon
+    finally:
+        beacon.unlink(missing_ok=True)

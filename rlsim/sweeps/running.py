@@ -11,13 +11,13 @@ from typing import TypeAlias
 
 import attrs
 
-from rlsim.contract.errors import InputError, Interrupted, log
+from rlsim.contract.errors import InputError, Interrupted, RunError, log
 from rlsim.engine.crew import default_threads
 from rlsim.engine.recorder import deferring_signals
 from rlsim.experiment.request import Request
 from rlsim.sweeps import workers
-from rlsim.sweeps.cells import Cell, Result
-from rlsim.sweeps.folder import occupied, seed_for
+from rlsim.sweeps.cells import REPLACE, Cell, Result, Task, attempt
+from rlsim.sweeps.folder import beacon_in, occupied, seed_for
 from rlsim.sweeps.grid import expand
 
 OnProgress: TypeAlias = Callable[[float, int, int], object]
@@ -59,9 +59,9 @@ def checked_cells(request: Request) -> list[Cell]:
     return cells
 
 
-def _here(cells: Sequence[Cell], threads: int, tell: Callable[[float], None]) -> Iterator[Result]:
+def _here(task: Task, cells: Sequence[Cell], threads: int, tell: Callable[[float], None]) -> Iterator[Result]:
     for cell in cells:
-        yield cell.finish(threads, lambda commit: tell(commit.fraction))
+        yield attempt(task, cell, threads, lambda commit: tell(commit.fraction))
 
 
 def _elsewhere(cells: Sequence[Cell], start: workers.Start, tell: Callable[[float], None] | None) -> Iterator[Result]:
@@ -85,28 +85,46 @@ def _elsewhere(cells: Sequence[Cell], start: workers.Start, tell: Callable[[floa
                 looked = time.monotonic()
 
 
-def _finished(
-    cells: Sequence[Cell], scheduler: str | None, beacon: Path, tell: Callable[[float], None] | None
+def _results(
+    task: Task, cells: Sequence[Cell], scheduler: str | None, folder: Path, tell: Callable[[float], None] | None
 ) -> Iterator[Result]:
+    if not cells:
+        return
     threads = cells[0].request.threads
     cores = threads or default_threads()
     if not scheduler and (min(len(cells), cores) == 1 or not all(cell.portable for cell in cells)):
-        yield from _here(cells, cores, tell or (lambda begun: None))
+        yield from _here(task, cells, cores, tell or (lambda begun: None))
         return
     place = (
         functools.partial(workers.cluster, scheduler, threads or 1)
         if scheduler
         else functools.partial(workers.processes, len(cells), cores)
     )
-    with place(beacon) as start:
+    with beacon_in(folder) as beacon, place(task, beacon) as start:
         yield from _elsewhere(cells, start, tell)
+
+
+def _with_stale_marked(cells: Sequence[Cell], scheduler: str | None, folder: Path) -> list[Cell]:
+    """A file whose steps do not follow from today's code is refused, or under `force` is marked to be replaced."""
+    doubtful = [cell for cell in cells if cell.standing() != "new" and not cell.is_unchanged()]
+    if doubtful:
+        log.info("Checking that the steps of %s recorded cells still follow from the plugins.", f"{len(doubtful):,}")
+    stale = set()
+    for result in list(_results(Cell.check, doubtful, scheduler, folder, None)):
+        if result.status == "failed":
+            raise RunError(f"The cell {result.file.stem} could not be checked. {result.error}")
+        if result.status == "stale":
+            if not cells[0].request.force:
+                raise InputError(f"{result.error} {REPLACE}")
+            stale.add(result.file)
+    return [attrs.evolve(cell, stale=cell.path in stale) for cell in cells]
 
 
 def run_cells(cells: Sequence[Cell], folder: Path, scheduler: str | None, on_progress: OnProgress | None) -> Sweep:
     if scheduler and not all(cell.portable for cell in cells):
         raise InputError("A cluster's workers cannot load a class of this program. Install it, or give its file.")
-    results = {cell.path: Result(cell.path, "skipped") for cell in cells if cell.standing() == "whole"}
-    pending, seed, furthest = [cell for cell in cells if cell.path not in results], cells[0].identity["seed"], 0.0
+    results: dict[Path, Result] = {}
+    seed, furthest = cells[0].identity["seed"], 0.0
 
     def tell(begun: float) -> None:
         nonlocal furthest
@@ -114,10 +132,14 @@ def run_cells(cells: Sequence[Cell], folder: Path, scheduler: str | None, on_pro
         if on_progress:
             on_progress(furthest, len(results), len(cells))
 
-    with occupied(folder, seed) as beacon:
-        log.info("Seed %d. Cells to run: %s of %s.", seed, f"{len(pending):,}", f"{len(cells):,}")
+    with occupied(folder) as keep_seed:
         try:
-            for result in _finished(pending, scheduler, beacon, tell if on_progress else None) if pending else ():
+            cells = _with_stale_marked(cells, scheduler, folder)
+            results |= {cell.path: Result(cell.path, "skipped") for cell in cells if cell.standing() == "whole"}
+            pending = [cell for cell in cells if cell.path not in results]
+            keep_seed(seed)
+            log.info("Seed %d. Cells to run: %s of %s.", seed, f"{len(pending):,}", f"{len(cells):,}")
+            for result in _results(Cell.finish, pending, scheduler, folder, tell if on_progress else None):
                 results[result.file] = result
                 if result.error:
                     log.warning("The cell %s failed. %s", result.file.stem, result.error)

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import math
 import os
+import pickle
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -16,7 +17,7 @@ from typing import Any, TypeAlias
 import loky  # unlike multiprocessing, it does not run the user's script again in each worker
 
 from rlsim.contract.errors import InputError, import_extra, log
-from rlsim.sweeps.cells import Cell, Result, finish_elsewhere
+from rlsim.sweeps.cells import Cell, Result, Task, attempt_elsewhere
 from rlsim.sweeps.tether import tether
 
 Start: TypeAlias = Callable[[Cell, Callable[[Result], None]], None]
@@ -28,13 +29,15 @@ _GRACE_SECONDS = 5  # for a stopped worker to close its file; one that is killed
 def _deliver(cell: Cell, done: Callable[[Result], None], future: Any) -> None:
     try:
         result = future.result()
+    except ImportError as error:
+        result = Result(cell.path, "failed", f"Its worker lacks a package ({error}). Install it on every worker.")
     except BaseException as error:
         result = Result(cell.path, "failed", f"Its worker died or was lost ({type(error).__name__}).")
     done(result)
 
 
 @contextlib.contextmanager
-def processes(cells: int, cores: int, beacon: Path) -> Iterator[Start]:
+def processes(cells: int, cores: int, task: Task, beacon: Path) -> Iterator[Start]:
     """Each worker is a pool of one process, so that a crash takes no other cell with it."""
     count, countdown = min(cells, cores), iter(range(cells, 0, -1))
     pool, futures = ThreadPoolExecutor(count, "rlsim-sweep"), []
@@ -46,7 +49,8 @@ def processes(cells: int, cores: int, beacon: Path) -> Iterator[Start]:
             1, initializer=tether, initargs=(os.getpid(),)
         )
         try:  # the last cells take the cores that the others are about to leave
-            return workers[thread].submit(finish_elsewhere, cell, math.ceil(cores / min(left, count)), beacon).result()
+            threads = math.ceil(cores / min(left, count))
+            return workers[thread].submit(attempt_elsewhere, task, cell, threads, beacon).result()
         except loky.BrokenProcessPool:
             del workers[thread]
             raise
@@ -66,7 +70,7 @@ def processes(cells: int, cores: int, beacon: Path) -> Iterator[Start]:
 
 
 @contextlib.contextmanager
-def cluster(address: str, threads: int, beacon: Path) -> Iterator[Start]:
+def cluster(address: str, threads: int, task: Task, beacon: Path) -> Iterator[Start]:
     """Dask gives the cell of a lost worker to another, which resumes it."""
     distributed = import_extra("distributed", "dask")
     try:
@@ -76,9 +80,15 @@ def cluster(address: str, threads: int, beacon: Path) -> Iterator[Start]:
             f"Cannot reach a Dask scheduler at {address} ({error}). Give the address that `dask scheduler` prints."
         ) from None
     futures = []  # Dask cancels a task once nothing refers to it
+    cloudpickle = import_extra("cloudpickle", "dask")
+
+    def run_cell(job):  # type: ignore[no-untyped-def]
+        """A scheduler unpickles each task, and need not have rlsim. A local function and bytes refer to none of it."""
+        return pickle.loads(job)()
 
     def start(cell: Cell, done: Callable[[Result], None]) -> None:
-        futures.append(client.submit(finish_elsewhere, cell, threads, beacon, pure=False))
+        job = cloudpickle.dumps(functools.partial(attempt_elsewhere, task, cell, threads, beacon))
+        futures.append(client.submit(run_cell, job, pure=False))
         futures[-1].add_done_callback(functools.partial(_deliver, cell, done))
 
     try:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import RLSIM, ROOT, assert_all_deflated, assert_same, cli, cli_json, datasets
-from zoo import Sleepy
+from zoo import Sleepy, Treadmill
 
 import rlsim
 
@@ -65,10 +65,10 @@ def test_every_command_reads_a_killed_file_as_it_is():
 
 
 @posix
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", ["SIGINT", "SIGTERM", "SIGHUP"])
 def test_a_signal_closes_the_file_and_says_how_to_go_on(number):
     with running(ENDLESS) as process:
-        process.send_signal(number)
+        process.send_signal(signal.Signals[number])
         assert process.wait(60) == 130
         assert process.stderr.read().splitlines()[-1].endswith("run: rlsim resume a.h5")
     stopped = rlsim.open("a.h5")
@@ -154,3 +154,65 @@ def test_without_locks_it_still_records(monkeypatch, caplog):
     monkeypatch.setattr("filelock.FileLock.acquire", unsupported)
     assert rlsim.run("cartpole", "random", steps=50).steps == 50
     assert "no locks" in caplog.text
+
+
+@posix
+def test_a_live_file_that_is_renamed_is_followed():
+    Path("elsewhere").mkdir()
+    with running(ENDLESS) as process:
+        Path("a.h5").rename("elsewhere/b.h5")
+        assert cli_json("info elsewhere/b.h5")["status"] == "live"
+        for line in "recover elsewhere/b.h5", "resume elsewhere/b.h5", "run bandit eg -o elsewhere/b.h5 --force":
+            assert "being written" in cli(line, status=2).stderr
+        process.terminate()
+        assert process.wait(60) == 130
+        assert process.stderr.read().endswith("elsewhere/b.h5\n")
+    assert rlsim.open("elsewhere/b.h5").status == "closed"
+    assert [path.name for path in Path().rglob("*h5*")] == ["b.h5"]
+
+
+@posix
+def test_a_renamed_run_ends_under_its_new_name():
+    def rename(commit):
+        if not commit.steps:
+            Path("a.h5").rename("b.h5")
+
+    recording = rlsim.run("cartpole", "random", steps=5000, out="a.h5", on_commit=rename)
+    assert recording.path.name == "b.h5" and rlsim.verify(recording).steps == 5000
+
+
+@posix
+def test_a_run_stops_when_its_file_is_deleted():
+    with running(ENDLESS) as process:
+        Path("a.h5").unlink()
+        assert process.wait(60) == 1
+        assert "a.h5 was deleted" in process.stderr.read()
+    assert not list(Path().iterdir())
+
+
+@posix
+def test_a_hangup_is_ignored_under_nohup():
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        run = rlsim.run("cartpole", "random", steps=5000, on_commit=lambda commit: signal.raise_signal(signal.SIGHUP))
+    finally:
+        signal.signal(signal.SIGHUP, before)
+    assert run.complete
+
+
+@posix
+@pytest.mark.parametrize(("redirection", "status"), [(">&-", 0), ("2>&-", 0), ("2>/dev/full", 0), (">/dev/full", 1)])
+def test_a_closed_or_full_stream_costs_no_run(redirection, status):
+    line = f"{shlex.quote(RLSIM)} run cartpole random --steps 100 -o a.h5 {redirection}"
+    done = subprocess.run(line, shell=True, capture_output=True, text=True)
+    assert done.returncode == status and "Traceback" not in done.stderr and "Exception" not in done.stderr
+    assert ("written to stdout: No space" in done.stderr) == bool(status)
+    assert rlsim.verify("a.h5").steps == 100
+
+
+def test_an_episode_that_never_ends_stops_with_the_remedy():
+    with pytest.raises(rlsim.RunError, match="has not ended after.*no time limit.*--steps"):
+        rlsim.run(Treadmill, "random", episodes=1, runs=100, keep="summary", out="a.h5")
+    stopped = rlsim.open("a.h5")
+    assert stopped.status == "closed"
+    assert rlsim.resume(stopped, steps=stopped.steps + 5, plugins=Treadmill).complete

@@ -35,7 +35,8 @@ def test_every_dataset_is_compared(path):
         tamper(path, name, (-1 if name != "runs/length" else 0,) * len(column.axes), -1 if name == "runs/length" else 1)
         verdict = rlsim.verify(path)
         assert not verdict, name
-        assert verdict.difference.column.startswith(name)
+        moves_an_end = name in ("episodes/start", "episodes/length")  # the episode may then be missed altogether
+        assert verdict.difference.column.startswith("episodes/" if moves_an_end else name)
 
 
 def test_a_summary_is_compared_too():

@@ -142,8 +142,8 @@ def test_other_conventions_for_masks(make):
 def test_time_limits_and_info():
     assert set(tiny("gym:Pendulum-v1", time_limit=250, steps=500).episodes()["length"]) == {250}
     assert set(tiny("gym:Pendulum-v1", max_episode_steps=7).episodes()["length"]) == {7}
-    recording = tiny("gym:FrozenLake-v1", info=["prob", "absent"])
-    assert np.allclose(recording["info/prob"], 1 / 3) and np.isnan(recording["info/absent"]).all()
+    recording = tiny("gym:FrozenLake-v1", info=["prob"])
+    assert np.allclose(recording["info/prob"], 1 / 3)
 
 
 def test_a_function_takes_settings_and_is_needed_again_to_simulate():
@@ -176,6 +176,9 @@ def test_a_module_is_imported_from_the_command_line_but_never_from_a_recording()
         ("ponds:CartPole-v1", {}),
         ("GymV26Environment-v0", {"env_id": "ponds:Pond-v0"}),
         ("CartPole-v1", {"deep": [{"entry_point": "ponds:Pond"}]}),
+        ("CartPole-v1", {"inner": "ponds://x"}),
+        ("CartPole-v1", {"inner": "ponds:"}),
+        ("CartPole-v1", {"inner": "ponds.deep:\\x"}),
         ("rlsim/gym-v0", {"id": "ponds:Pond-v0"}),
     ],
 )
@@ -232,3 +235,7 @@ def test_replay_shows_the_environments_own_frames():
         shown = np.asarray(gif.convert("RGB").crop((0, 0, gif.width, gif.width)).resize(last.shape[:2]), float)
     assert np.abs(shown - last).mean() < np.abs(shown - first).mean() - 0.5
     assert frame(Echo(SPACES["box"], SPACES["box"])) is None
+
+
+def test_text_with_a_colon_that_names_no_module_is_let_through():
+    rlsim.gymnasium.vet("CartPole-v1", {"texts": ["https://example.org/a", "http://example.org", "12:30", "C:\\maps"]})

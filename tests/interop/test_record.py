@@ -88,7 +88,7 @@ def test_an_idle_loop_is_committed_and_a_later_reset_still_truncates():
 
 
 def test_info_and_probabilities():
-    with Record(Echo(SPACES["offset"], SPACES["offset"]), "a.h5", info=["fate", "absent"]) as env:
+    with Record(Echo(SPACES["offset"], SPACES["offset"]), "a.h5", info=["fate"]) as env:
         outer, fates = gymnasium.wrappers.RecordEpisodeStatistics(env), []
         for how in range(3):
             outer.reset()
@@ -97,7 +97,7 @@ def test_info_and_probabilities():
             fates.append((env.step(0, probability=0.25) if how == 0 else outer.step(0))[4]["fate"])
     recording = rlsim.open("a.h5")
     np.testing.assert_equal(recording["probability"].ravel(), [0.25, 0.5, np.nan])
-    assert recording["info/fate"].ravel().tolist() == fates and np.isnan(recording["info/absent"]).all()
+    assert recording["info/fate"].ravel().tolist() == fates
 
 
 def test_a_killed_loop_keeps_exactly_what_was_played():

@@ -77,7 +77,7 @@ def test_thompson_regrets_less_than_eg(rewards):
 
 def test_training_goes_on_from_a_file_and_is_evaluated_frozen():
     trained = rlsim.run("cartpole", "pg", episodes=1000, runs=4, seed=0)
-    continued = rlsim.run("cartpole", "pg", start_from=trained, episodes=10, runs=4, seed=1)
+    continued = rlsim.run("cartpole", "pg", start_from=trained, episodes=10, runs=4, seed=1, bootstrap=False)
     assert continued.episodes()["total_reward"].mean() > 400
     assert not np.array_equal(continued.memory().weights, trained.memory().weights)
     for greedy in (False, True):
@@ -95,3 +95,25 @@ def test_training_goes_on_from_a_file_and_is_evaluated_frozen():
         assert frozen.episodes()["total_reward"].mean() > 400
         assert (frozen["probability"][:100] == 1).all() == greedy
         assert np.array_equal(frozen.read("snapshots/policy/weights")[-1], trained.read("snapshots/policy/weights")[-1])
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1200)
+@pytest.mark.parametrize("agent", ["reinforce", "ppo"])
+def test_cartpole_stays_solved(agent):
+    summary = rlsim.run("cartpole", "pg", agent=agent, runs=400, seed=0, keep="summary").summary()
+    assert np.sum(np.less(summary.final_returns, 475)) <= 4 and min(summary.final_returns) >= 400
+    assert np.median([episode or np.inf for episode in summary.solved_at]) <= 400
+
+
+@pytest.mark.parametrize("policy", ["ucb", "eg", "thompson"])
+@pytest.mark.parametrize("steps", [5, 1000], ids=["some arms untried", "all tried"])
+def test_a_frozen_greedy_policy_plays_the_best_arm_that_it_knows(policy, steps):
+    trained = rlsim.run("bandit", policy, offset=-3, steps=steps, runs=200, seed=0)
+    visits, values = (trained.read(f"snapshots/policy/{name}")[-1, :, 0] for name in ("visits", "values"))
+    best = np.where(visits > 0, values, -np.inf).argmax(axis=1)
+    played = rlsim.run(
+        "bandit", policy, start_from=trained, greedy=True, agent="frozen", steps=3, runs=200, interpret=True
+    )
+    assert (played["action"] == best).all()
+    assert rlsim.explain(played, 0).probabilities[best[0]] == 1

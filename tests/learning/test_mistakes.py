@@ -183,8 +183,8 @@ def test_each_episode_records_how_learning_goes(agent):
     episodes = rlsim.run("cartpole", "pg", agent=agent, episodes=300, seed=0).episodes()
     assert episodes["learning/entropy"][0] == pytest.approx(np.log(2))
     assert 0 < episodes["learning/entropy"][-1] < 0.65
-    assert episodes["learning/loss"][100:].all()
-    assert (episodes["learning/gradient_norm"][100:] > 0).all()
+    assert episodes["learning/loss"][50:100].all()
+    assert (episodes["learning/gradient_norm"][50:100] > 0).all()
 
 
 def test_schedules_run_over_their_own_steps():
@@ -208,7 +208,7 @@ def slopes(function, point):
 
 def learner(kind, **settings):
     """An agent of plain gradient steps, its policy's starting weights, and two episodes of three steps."""
-    problem = Problem(actions=Discrete(3), observations=Box([Dimension("x")], shape=[2]), discount=0.8)
+    problem = Problem(actions=Discrete(3), observations=Box([Dimension("x", typical=(-1, 1))], shape=[2]), discount=0.8)
     policy = PolicyGradient(problem=problem).prepare()
     agent = kind(problem=problem, policy=policy, optimizer="sgd", learning_rate=1.0, **settings).prepare()
     random, anything = np.random.default_rng(0), np.ones(3, np.uint8)
@@ -274,3 +274,9 @@ def test_the_critic_descends_its_squared_error():
 
     agent.add_critic_gradient(notes, 0, 1.0)
     assert agent.critic_gradient == pytest.approx(slopes(objective, notes.critic), abs=1e-7)
+
+
+def test_perfect_episodes_that_meet_the_time_limit_teach_reinforce_nothing():
+    played = rlsim.run("cartpole", "pg", time_limit=5, episodes=20, seed=0)  # no pole falls so soon
+    assert not played.memory().weights.any()
+    assert rlsim.run("cartpole", "pg", time_limit=5, bootstrap=False, episodes=20, seed=0).memory().weights.any()

@@ -31,6 +31,7 @@ def test_every_policy_runs_on_every_environment_or_says_what_would(environment, 
 def test_every_agent_teaches_every_policy_or_says_what_would(policy, agent):
     small = {"bins": 2} if "sarsa" in TEACHERS[policy] else {"rollout": 8} if (policy, agent) == ("pg", "ppo") else {}
     if agent in (*TEACHERS[policy], "frozen"):
+        small["closing_bonus"] = 1  # so that rewards differ
         played = rlsim.run("rocket", policy, agent=agent, time_limit=4, steps=24, seed=0, interpret=True, **small)
         changed = [np.ptp(played.read(path), axis=0).any() for path in played.below("snapshots/policy")]
         assert any(changed) == (agent != "frozen")

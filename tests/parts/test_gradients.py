@@ -7,13 +7,14 @@ from scipy import stats
 
 from rlsim import Box, Dimension, Discrete, Problem, Rng
 
-SEEN = Box([Dimension("a", -2, 2), Dimension("b"), Dimension("c", typical=(0, 10))])
+SEEN = Box([Dimension("a", typical=(-2, 2)), Dimension("b", typical=(-1, 1)), Dimension("c", typical=(0, 10))])
 HEADING, SPEED = Dimension("heading", -180, 180, circular=True), Dimension("speed", 0, 10, typical=(0, 5))
 ACTIONS = {
     "sigmoid": Discrete(2),
     "softmax": Discrete(4),
     "restricted": Discrete(4),
     "whole": Box([Dimension("gear", 0, 2), Dimension("lamp", 0, 1)], dtype="int8"),
+    "factored": Box([Dimension("gear", 0, 2), Dimension("lamp", 0, 1)], dtype="int8"),
     "line": Box([Dimension("force")]),
     "circle and bounded line": Box([HEADING, SPEED]),
 }
@@ -28,8 +29,9 @@ def policy_for(actions, observations=SEEN, restricted=False, **settings):
 @pytest.mark.parametrize("observations", [SEEN, Discrete(3)], ids=["box", "one-hot"])
 @pytest.mark.parametrize("head", ACTIONS)
 def test_gradients_agree_with_finite_differences(head, observations, hidden):
-    policy = policy_for(ACTIONS[head], observations, head == "restricted", hidden=hidden)
-    allowed = np.array([1, 0, 1, 1] if head == "restricted" else [1] * policy.problem.choices, np.uint8)
+    policy = policy_for(ACTIONS[head], observations, head in ("restricted", "factored"), hidden=hidden)
+    masks = {"restricted": [1, 0, 1, 1], "factored": [1, 0, 1, 1, 1]}
+    allowed = np.array(masks.get(head, [1] * policy.problem.choices), np.uint8)
     random = np.random.default_rng(0)
     for trial, size in enumerate((0.05, 0.5, 1.0)):
         weights, observation = random.normal(0, size, policy.size), random.normal(size=3) if observations is SEEN else 1

@@ -81,14 +81,14 @@ def test_each_cause_is_named(good):
     with h5py.File("foreign.h5", "w") as file:
         file["x"] = [1]
     with h5py.File(shutil.copy(good, "newer.h5"), "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 99
     edit(shutil.copy(good, "edited.h5"), runs="many")
     causes = {
         "cut.h5": "truncated",
         "text.h5": "not an HDF5 file",
         "empty.h5": "is empty",
         "foreign.h5": "not an rlsim recording",
-        "newer.h5": "format version 2.*Upgrade",
+        "newer.h5": "format version 99.*Upgrade",
         "edited.h5": "damaged.*description",
         "absent.h5": "No such file",
         ".": "Cannot read",

@@ -11,6 +11,7 @@ from support import ROOT, assert_all_deflated, datasets, needs
 from zoo import Camera, Corridor
 
 import rlsim
+from rlsim.recording.format import VERSION
 
 
 @pytest.fixture
@@ -20,7 +21,7 @@ def cartpole():
 
 def test_layout_and_types(cartpole):
     with h5py.File(cartpole) as file:
-        assert (file.attrs["format"], file.attrs["format_version"]) == ("rlsim", 1)
+        assert (file.attrs["format"], file.attrs["format_version"]) == ("rlsim", 2)
         experiment = json.loads(file.attrs["experiment"])
         assert experiment["agent"]["settings"]["discount"] == 0.99  # resolved, not "auto"
         assert (experiment["seed"], experiment["runs"], experiment["budget"]["episodes"]) == (0, 3, 40)
@@ -102,8 +103,9 @@ def test_snapshots_between_add_at_most_a_tenth(monkeypatch):
     assert size < 0.1 * path.stat().st_size
 
 
-def test_the_sample_of_format_1_opens_whole():
-    sample = rlsim.open(ROOT / "recordings/sample-v1.h5")
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_the_sample_of_each_format_opens_whole(version):
+    sample = rlsim.open(ROOT / f"recordings/sample-v{version}.h5")
     assert (sample.runs, sample.counts.episodes, sample.header.seed) == (2, 40, 0)
     for name, values in datasets(sample.path, "steps", "episodes", "runs", "snapshots").items():
         np.testing.assert_array_equal(sample.read(name), values)

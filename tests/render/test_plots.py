@@ -34,8 +34,10 @@ def assert_window_means(found, stops, values):
     windows = np.array([values[stop - n : stop].mean(axis=0) for stop, n in zip(stops, found["window"], strict=True)])
     half = stats.sem(windows, axis=1) * stats.t.ppf(0.975, values.shape[1] - 1)
     assert found["mean"] == pytest.approx(windows.mean(axis=1), abs=1e-9)
-    assert found["high"] - found["mean"] == pytest.approx(half, abs=1e-6)
-    assert found["mean"] - found["low"] == pytest.approx(half, abs=1e-6)
+    above, below = found["high"] - found["mean"], found["mean"] - found["low"]
+    assert np.minimum(above, below) == pytest.approx(half, abs=1e-6)
+    skew = np.nan_to_num(stats.skew(windows, axis=1, bias=False))  # the end on a long tail moves out
+    assert np.all((np.abs(above - below) < 1e-6) | ((np.abs(skew) > 1) & ((above > below) == (skew > 0))))
 
 
 @pytest.mark.parametrize("name", SUITED)

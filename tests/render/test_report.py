@@ -1,6 +1,7 @@
 import html
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -84,6 +85,7 @@ def from_gymnasium():
 def test_the_commands_reproduce_the_recording(make):
     recording = make()
     page = rlsim.report(recording).content.decode()
+    shutil.copy(Path(__file__).with_name("plugins.py"), ".")  # the page names the file, but not its folder
     for line in html.unescape(re.search('<pre class="commands">(.*?)</pre>', page, re.DOTALL)[1]).splitlines():
         done = CliRunner().invoke(commands, shlex.split(line)[1:])
         assert done.exit_code == 0, (line, done.output)

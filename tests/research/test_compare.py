@@ -9,7 +9,8 @@ from support import cli, cli_json
 import rlsim
 from rlsim import InputError
 from rlsim.analysis.comparison import score
-from rlsim.analysis.samples import chance_of_beating, interquartile_mean, mean_of, paired_gap, unpaired_gap
+from rlsim.analysis.intervals import mean_interval
+from rlsim.analysis.samples import chance_of_beating, interquartile_mean, paired_gap, unpaired_gap
 
 MEANS = [0.0, 0.5, 1.0]
 
@@ -24,7 +25,7 @@ def ends(found):
 
 def test_gaps_agree_with_scipy():
     first, second = np.random.default_rng(0).normal([[1], [0]], [[1], [3]], (2, 12))
-    assert tuple(stats.ttest_1samp(first, 0).confidence_interval()) == ends(mean_of(first))
+    assert tuple(stats.ttest_1samp(first, 0).confidence_interval()) == ends(mean_interval(first))
     for ours, theirs in (
         (paired_gap(first, second), stats.ttest_rel(first, second)),
         (unpaired_gap(first, second[:7]), stats.ttest_ind(first, second[:7], equal_var=False)),
@@ -50,7 +51,7 @@ def coverage(first, second, trials=2000):
     for _ in range(trials):
         runs, others = random.integers(len(first), size=(2, 20))
         found = {
-            "mean": (mean_of(first[runs]), first.mean()),
+            "mean": (mean_interval(first[runs]), first.mean()),
             "paired": (paired_gap(first[runs], second[runs]), gap),
             "unpaired": (unpaired_gap(first[runs], second[others]), gap),
             "interquartile": (interquartile_mean(first[runs]), middle),

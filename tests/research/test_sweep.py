@@ -276,3 +276,23 @@ def test_the_example_of_many_actions(monkeypatch, capsys):
     assert regret["ucb", "10"] < 0.5 and regret["eg", "10"] < 1
     assert regret["ucb", "10,000"] > 3 and regret["eg", "10,000"] > 3  # still trying each arm once
     assert Path("m/many-actions.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_dask_scheduler_needs_no_rlsim_and_a_worker_without_it_says_so(spawn):
+    needs(module="distributed")
+    Path("hidden").mkdir()
+    Path("hidden/rlsim.py").write_text("raise ModuleNotFoundError('No module named rlsim')")
+    without, dask = ["env", "PYTHONPATH=hidden"], [sys.executable, "-m", "dask"]
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    spawn(*without, *dask, "scheduler", *local, "--port", "0", "--scheduler-file", "scheduler.json")
+    note = Path("scheduler.json")
+    address = json.loads(wait_for(lambda: note.exists() and note.read_text().endswith("}") and note.read_text()))[
+        "address"
+    ]
+    worker = [*dask, "worker", address, *local, "--no-nanny", "--nthreads", "1"]
+    lacking = spawn(*without, *worker)
+    (cell,) = rlsim.sweep("bandit", "eg", scheduler=address, **TINY).cells
+    assert "No module named rlsim" in cell.error and "every worker" in cell.error
+    lacking.kill()
+    spawn(*worker)
+    assert statuses(rlsim.sweep("bandit", "eg", scheduler=address, **TINY)) == ["recorded"]

@@ -9,6 +9,8 @@ from rlsim import Agent, Rng, Step, hookimpl
 class Frozen(Agent):
     """Learns nothing. With --from, it evaluates what a policy has learned."""
 
+    learns = False
+
     def learn(self, notes: Any, memory: Any, step: Step, rng: Rng) -> tuple[Any, Any]:
         return notes, memory
 

@@ -1,5 +1,5 @@
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import attrs
 import numpy as np
@@ -10,6 +10,8 @@ from rlsim.parts import (
     GradientAgent,
     Network,
     Optimizer,
+    RunningMoments,
+    Unchanged,
     add_scaled,
     advantages,
     clear,
@@ -18,6 +20,7 @@ from rlsim.parts import (
     norm,
     scale,
     store,
+    unknown_ranges,
     zeros,
 )
 
@@ -39,6 +42,7 @@ class Notes(NamedTuple):
     critic: Array
     critic_moments: Array
     moments: Array
+    statistics: Array  # of the critic's inputs
     unit: float = 1.0  # the value of an output of 1, so that the critic works at any scale of reward
     steps: int = 0
     updates: int = 0
@@ -62,16 +66,27 @@ class ProximalPolicyOptimization(GradientAgent):
     max_gradient_norm: float = setting(0.5, "longer gradients are shortened to this", above=0)
     critic_hidden: list[int] = setting([32], "widths of the critic's hidden layers", at_least=1)
     critic_learning_rate: float = setting(0.01, "the critic always uses Adam", above=0)
+    critic_inputs: Literal["observed", "bounds"] = setting(
+        "observed", "what scales an observation that has no typical range", formerly="bounds"
+    )
     entropy_bonus: float = setting(0.01, "weight of the policy's entropy in what is maximised", at_least=0)
 
     reports = (*GradientAgent.reports, "value_loss")
 
     def usual_rate(self) -> float:
-        return 0.5 * float(self.policy.stride)
+        """Half of the policy's. One that can move fast gets at least 0.1, as clipping guards each update."""
+        half = 0.5 * float(self.policy.stride)
+        return max(half, 0.1) if half > 0.02 else half
+
+    @cached_property
+    def normalizer(self) -> RunningMoments | Unchanged:
+        measured = self.critic_inputs == "observed" and unknown_ranges(self.problem.observations).any()
+        return RunningMoments.of(self.problem.observations) if measured else Unchanged()
 
     @cached_property
     def network(self) -> Network:
-        return Network(inputs_for(self.problem.observations), self.critic_hidden, 1)
+        inputs = inputs_for(self.problem.observations, scaled=isinstance(self.normalizer, Unchanged))
+        return Network(inputs, self.critic_hidden, 1)
 
     @cached_property
     def critic_climber(self) -> Optimizer:
@@ -91,7 +106,7 @@ class ProximalPolicyOptimization(GradientAgent):
 
     def start(self, rng: Rng) -> Notes:
         problem, rows = self.problem, self.rollout
-        allowed = np.ones((rows if problem.restricted else 1, problem.choices), np.uint8)
+        allowed = np.ones((rows if problem.restricted else 1, problem.mask_size), np.uint8)
         rollout = Rollout(
             observation=zeros(problem.observations, rows),
             allowed=allowed,
@@ -102,14 +117,20 @@ class ProximalPolicyOptimization(GradientAgent):
             ended=np.zeros(rows, bool),
         )
         return Notes(
-            rollout, self.network.initial(rng, last_gain=0.0), self.critic_climber.start(), self.climber.start()
+            rollout,
+            self.network.initial(rng, last_gain=0.0),
+            self.critic_climber.start(),
+            self.climber.start(),
+            self.normalizer.start(),
         )
 
     def value(self, notes: Notes, observation: Any) -> float:
-        return float(notes.unit * self.network.forward(notes.critic, observation)[0])
+        inputs = self.normalizer.apply(notes.statistics, observation)
+        return float(notes.unit * self.network.forward(notes.critic, inputs)[0])
 
     def learn(self, notes: Notes, memory: Any, step: Step, rng: Rng) -> tuple[Notes, Any]:
         rollout, row = notes.rollout, notes.steps % self.rollout
+        self.normalizer.update(notes.statistics, step.observation)
         value = self.value(notes, step.observation)
         future = 0.0 if step.terminated else self.value(notes, step.next_observation)  # a time limit is not an ending
         store(rollout.observation, row, step.observation)

@@ -45,12 +45,13 @@ class Rocket(Environment):
     def describe(self) -> Problem:
         cap = self.max_speed
         places = (
-            Dimension(f"{of} {axis}", 0, size)
+            Dimension(f"{of} {axis}", 0, size, typical=(0, size))
             for of in ("ship", "target")
             for axis, size in (("x", self.width), ("y", self.height))
         )
+        velocities = (Dimension(f"velocity {axis}", -cap, cap, typical=(-cap, cap)) for axis in "xy")
         return Problem(
-            observations=Box((*places, Dimension("velocity x", -cap, cap), Dimension("velocity y", -cap, cap))),
+            observations=Box((*places, *velocities)),
             actions=Box(
                 (Dimension("heading", 0, 360, "°", circular=True), Dimension("speed", 0, 2 * cap, typical=(0, cap)))
             ),

@@ -31,14 +31,16 @@ class EpsilonGreedy(TablePolicy):
     def exploring(self, table: Table, top_score: float, allowed: Array) -> tuple[float, int]:
         """Epsilon at this moment, which is 0 while untried actions come first, and how many actions share it."""
         epsilon = 0.0 if top_score == math.inf else self.schedule.at(table.steps)
-        return epsilon, count_allowed(allowed) if self.restricted else len(self.ranking)
+        return epsilon, count_allowed(self.actions.allowed_cells(allowed)) if self.restricted else len(self.ranking)
 
     def act(self, memory: Table, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
         scores = self.ranked(memory, observation, allowed)
         leader, ties = leaders(scores)
         epsilon, count = self.exploring(memory, scores[leader], allowed)
         if rng.random() < epsilon:
-            cell = any_allowed(allowed, count, rng) if self.restricted else rng.integers(count)
+            cell = (
+                any_allowed(self.actions.allowed_cells(allowed), count, rng) if self.restricted else rng.integers(count)
+            )
         else:
             cell = break_tie(scores, leader, ties, rng)
         return self.actions.point(cell), chance(scores[cell], scores[leader], ties, epsilon, count)

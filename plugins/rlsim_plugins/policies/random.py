@@ -36,7 +36,7 @@ class Random(Policy):
 
     def probabilities(self, memory: tuple[()], observation: Any, allowed: Array) -> Array:
         count = count_allowed(allowed)
-        for action in range(len(allowed)):
+        for action in range(len(self.chances)):
             self.chances[action] = allowed[action] / count
         return self.chances
 

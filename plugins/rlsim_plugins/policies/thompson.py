@@ -39,11 +39,9 @@ class Thompson(TablePolicy):
     def beta(self) -> bool:
         return self.posterior == "beta"
 
-    def rank(self, table: Table, state: int, scores: Array) -> None:
-        """The posterior means, by which `greedy=true` plays."""
-        for action in range(len(scores)):
-            visits, value = table.visits[state, action], table.values[state, action]
-            scores[action] = (1 + visits * value) / (2 + visits) if self.beta else value
+    def estimate(self, visits: float, value: float) -> float:
+        """The posterior mean."""
+        return (1 + visits * value) / (2 + visits) if self.beta else value
 
     def sample(self, visits: float, value: float, deviation: float, rng: Rng) -> float:
         if visits == 0 and (self.tries_all or not self.beta):
@@ -56,7 +54,7 @@ class Thompson(TablePolicy):
         return wins / (wins + gamma(1 + visits * (1 - value), rng))
 
     def act(self, memory: Table, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
-        state, draws, deviation = self.states.cell(observation), self.ranking, self.deviation(memory)
+        state, draws, deviation = self.state(memory, observation), self.ranking, self.deviation(memory)
         for action in range(len(draws)):
             draws[action] = self.sample(memory.visits[state, action], memory.values[state, action], deviation, rng)
         return self.actions.point(best(self.masked(draws, allowed), rng)[0]), math.nan

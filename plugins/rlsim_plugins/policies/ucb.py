@@ -45,7 +45,7 @@ class UpperConfidenceBound(TablePolicy):
         return scores
 
     def scores(self, memory: Table, observation: Any, allowed: Array) -> Mapping[str, Any]:
-        state = self.states.cell(observation)
+        state = self.state(memory, observation)
         bonuses = np.array([bonus(self.width(memory, state), visits) for visits in memory.visits[state]])
         return {
             **super().scores(memory, observation, allowed),

@@ -17,11 +17,16 @@ def _print_choices(found: "Explanation", problem: "rlsim.Problem") -> None:
     import numpy as np
 
     from rlsim.analysis.words import in_words
+    from rlsim.contract.masks import MaskLayout
 
     columns = {"probability": found.probabilities} if found.probabilities is not None else {}
     columns |= found.action_scores
     if not columns:
         return
+
+    def permits(index: int) -> bool:
+        return MaskLayout.of(problem.actions).permits(found.allowed, np.ravel(found.choices[index]))
+
     order = np.lexsort(
         [-np.asarray(column, float) for column in (list(columns.values())[-1], next(iter(columns.values())))]
     )
@@ -29,7 +34,7 @@ def _print_choices(found: "Explanation", problem: "rlsim.Problem") -> None:
     shown = sorted({*order[:_ROWS], *taken}, key=None if len(order) <= _ROWS else list(order).index)
     rows = [
         [
-            "→" if index in taken else "" if not problem.restricted or found.allowed[index] else "barred",
+            "→" if index in taken else "" if permits(index) else "barred",
             in_words(problem.actions, found.choices[index]),
             *(number(column[index].item()) for column in columns.values()),
         ]
@@ -53,13 +58,14 @@ def command(file: Path, step: str, run: int, plugins: tuple[str, ...], as_json: 
     Shows what the policy saw, each action's probability, and the policy's own scores at that moment.
     """
     from rlsim.analysis.words import in_words
+    from rlsim.contract.spaces import is_whole
 
     recording = rlsim.open(file, plugins=plugins)
     found, problem = rlsim.explain(recording, step, run), recording.problem
     if as_json:
         print_json(found)
         return
-    kind = "probability" if len(found.choices) or found.probability == 1 else "density"
+    kind = "probability" if len(found.choices) or is_whole(problem.actions) or found.probability == 1 else "density"
     chance = (
         "an unknown probability" if found.probability != found.probability else f"{kind} {number(found.probability)}"
     )

@@ -1,10 +1,9 @@
-import shlex
-
 import click
 
 import rlsim
 from rlsim.cli import options
 from rlsim.cli.output import print_json, say
+from rlsim.contract.shell import command_line
 
 
 @click.command("new")
@@ -18,5 +17,5 @@ def command(kind: str, name: str, as_json: bool) -> None:
         print_json(package)
         return
     say(f"Wrote {package.folder}. The {kind} is in {package.source}.")
-    install = shlex.join(["pip", "install", "-e", f"./{package.folder}"])
+    install = command_line(["pip", "install", "-e", f"./{package.folder}"])
     click.echo(f"\nTry next:\n  {install}\n  rlsim check {name}\n  {package.example}", err=True)

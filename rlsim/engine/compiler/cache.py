@@ -28,12 +28,17 @@ class CalledBack(Exception):
 
 
 @functools.cache
-def toolchain() -> tuple[Any, ...]:
-    """Everything besides the program's own code and layout that its machine code depends on."""
+def versions() -> tuple[Any, ...]:
+    """What a program's meaning depends on, besides its own code and layout."""
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-    machine = cpu_target.target_context.codegen().magic_tuple()
+    return sys.version, numba.__version__, np.__version__, hashlib.sha256(b"".join(sources)).digest()
+
+
+@functools.cache
+def machine() -> tuple[Any, ...]:
+    """What its machine code depends on besides."""
     options = sorted((name, value) for name, value in os.environ.items() if name.startswith("NUMBA_"))
-    return sys.version, numba.__version__, np.__version__, machine, options, hashlib.sha256(b"".join(sources)).digest()
+    return cpu_target.target_context.codegen().magic_tuple(), options
 
 
 def _path(key: str) -> Path:

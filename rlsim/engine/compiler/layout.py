@@ -172,6 +172,15 @@ def pack(layout: Layout, value: Any, alive: list[Any], depth: int = 0) -> Iterat
             yield from pack(member, value[int(name)], alive, depth)
 
 
+def contents(layout: Layout, value: Any) -> Iterator[Any]:
+    """The numbers and arrays that `pack` would pass."""
+    value = as_constant(value)
+    if layout.kind in ("bool", "int", "float", "array"):
+        yield value
+    for name, member in layout.members:
+        yield from contents(member, getattr(value, name) if layout.kind == "part" else value[int(name)])
+
+
 def aligned(shape: tuple[int, ...], dtype: Any) -> Any:
     """Zeros on cache lines of their own: vector loads are fastest there, and no other thread's writes disturb them."""
     size = int(np.prod(shape, dtype=np.int64)) * np.dtype(dtype).itemsize

@@ -2,14 +2,14 @@
 
 import ctypes
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from rlsim.contract.errors import log
 from rlsim.engine.compiler import cache
-from rlsim.engine.compiler.layout import pack, survey_part
+from rlsim.engine.compiler.layout import contents, pack, survey_part
 from rlsim.engine.compiler.reach import Digest
 
 _Callback = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
@@ -32,7 +32,9 @@ class Program:
         layout = survey_part(example, frozenset([entry]), unread=[name for name in stages if not stages[name]])
         self._layout, self._stages = layout, list(stages)
         digest, code = Digest(), list[Any]()
-        digest.add((repr((cache.toolchain(), entry, dict(stages))), layout.describe(code), code))
+        digest.add((repr((cache.versions(), entry, dict(stages))), layout.describe(code), code))
+        self._code_digest = digest.hex()
+        digest.add(repr(cache.machine()))
         key = digest.hex()
         if key not in _loaded:
             found = cache.load(key)
@@ -46,6 +48,15 @@ class Program:
         self.result, failures = _loaded[key]
         self.native = all(stages.values()) and not failures  # never needs the interpreter
         self.failures = {stage: why for stage, why in failures.items() if not _DOOMED.match(why)}
+
+    def fingerprint(self, instance: Any, attributes: Collection[str]) -> str:
+        """A hash of the code, and of all that it reads through some attributes of an object."""
+        digest = Digest()
+        digest.add(self._code_digest)
+        for name, member in self._layout.members:
+            if name in attributes:
+                digest.add(list(contents(member, getattr(instance, name))))
+        return digest.hex()
 
     def bind(self, instance: Any) -> Callable[..., Any]:
         """The compiled method of one object. It releases the interpreter's lock while it runs."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from rlsim.contract.errors import InputError, unknown
+from rlsim.contract.shell import command_line
 from rlsim.contract.spaces import Space, element_names
 from rlsim.history.history import History
 from rlsim.render.chart import Chart, Request
@@ -24,7 +25,8 @@ def _dimensions(space: Space, given: str | None) -> list[int]:
     names = element_names(space)
     wanted = names[:2] if given is None else [name.strip() for name in given.split(",")]
     if len(wanted) != 2:
-        raise InputError(f"Name two dimensions with a comma between them, such as --name '{names[0]},{names[1]}'.")
+        example = command_line(["--name", f"{names[0]},{names[1]}"])
+        raise InputError(f"Name two dimensions with a comma between them, such as {example}.")
     for name in set(wanted) - set(names):
         raise unknown("dimension of the observation called", name, names)
     return [0, 1] if given is None else [names.index(name) for name in wanted]

@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from rlsim.analysis.intervals import half_width
+from rlsim.analysis.intervals import Moments
 from rlsim.analysis.tally import tally
 from rlsim.contract.spaces import Array, Discrete
 from rlsim.history.history import History
@@ -39,8 +39,9 @@ def draw(request: Request, chart: Chart) -> None:
         space, run = cast(Discrete, history.problem.actions), history.pick_runs(request.run or 0).start
         visits, means, squares = (rows[run] for rows in tally(history))
         means, truth = np.where(visits > 0, means, np.nan), true_means(history, run)
-        half = half_width(visits, squares)
-        low, high = _wilson(visits, means) if history.problem.binary_rewards else (means - half, means + half)
+        low, high = (
+            _wilson(visits, means) if history.problem.binary_rewards else Moments(visits, means, squares).bounds()
+        )
         places, size = place_actions(axes, space), 5 if space.count <= 30 else 2.5
         bars = axes.errorbar(
             places,
