@@ -52,7 +52,7 @@ def test_gradients_agree_with_finite_differences(head, observations, hidden):
 
 
 def test_two_actions_are_a_sigmoid_of_four_weights():
-    policy = policy_for(Discrete(2), Box([Dimension("x", -5, 5)], shape=[4]))
+    policy = policy_for(Discrete(2), Box([Dimension("x", typical=(-5, 5))], shape=[4]))
     weights, observation = np.array([1.0, -2.0, 0.5, 3.0]), np.array([0.3, 0.1, -1.0, 0.4])
     right = 1 / (1 + np.exp(-weights @ observation))
     assert policy.size == 4
