@@ -125,9 +125,9 @@ def compiled(trial: Trial) -> None:
         log.removeHandler(warnings)
     if found := difference(recording, trial.reference, _ROUNDING):
         raise Failed(
-            f"Compiled and interpreted, {found}. Compiled code has 64-bit integers, reads each global and property "
-            "only once, and may round differently: use rlsim.math, and do arithmetic on float64 or int64 values."
+            f"Compiled and interpreted, {found}. Compiled code reads each global and property only once, and may "
+            "round differently: use rlsim.math."
         )
     for record in warnings.buffer:
-        if "runs interpreted" in (message := record.getMessage()):
-            raise Skipped(message.rstrip("."))
+        if "which is slower" in (message := record.getMessage()):
+            raise Skipped(" ".join(message.split()).rstrip("."))

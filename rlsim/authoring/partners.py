@@ -27,7 +27,7 @@ class Corridor(Environment):
         return Problem(observations=Discrete(5), actions=Discrete(3), time_limit=12)
 
     def reset(self, rng: Rng) -> int:
-        return rng.integers(2)
+        return int(rng.integers(2))
 
     def allowed(self, state: int, action: int) -> bool:
         return state + action > 0

@@ -52,7 +52,7 @@ class Trial:
             "threads": 1,
             "interpret": True,
         }
-        launch(Request(settings=self.pairing.settings, out=out, **usual | changes))
+        launch(Request(settings=self.pairing.settings, out=out, **usual | changes), audited=False)
         return History(out, tuple(found.values()))
 
     @cached_property

@@ -36,15 +36,15 @@ def from_bits(word: int) -> float:
 
 
 def sqrt(x: float) -> float:
-    """NaN for a negative number, as in compiled code."""
+    """NaN for a negative number."""
     return math.sqrt(x) if x >= 0 else math.nan
 
 
 def polynomial(x: float, coefficients: tuple[float, ...]) -> float:
     """Horner's rule, highest power first."""
-    total = coefficients[0]
+    x, total = float(x), float(coefficients[0])
     for coefficient in coefficients[1:]:
-        total = total * x + coefficient
+        total = total * x + float(coefficient)
     return total
 
 

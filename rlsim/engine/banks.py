@@ -5,28 +5,32 @@ from typing import Any
 
 import numpy as np
 
+from rlsim.compiler.layout import aligned
 from rlsim.contract.errors import InputError
 from rlsim.contract.plugin import Plugin, defines
-from rlsim.contract.rows import field_names, like, load, store
+from rlsim.contract.rows import fields, is_record, like, load, store
 from rlsim.contract.spaces import Array
-from rlsim.engine.compiler.layout import aligned
 
 HELD = {"environment": "state", "policy": "memory", "agent": "notes"}
 
 _WIDTHS = {"b": 0, "i": 1, "u": 1, "f": 2}
 
 
-def mapped(function: Callable[[str, Any], Any], value: Any, path: str) -> Any:
-    """The same tuples, with `function(path, leaf)` in place of each leaf."""
-    if not isinstance(value, tuple):
+def opaque(role: str) -> dict[str, Any]:
+    """For `widened`: hold the role's dicts and dataclasses as they are, and not field by field."""
+    return {f"{role}/*": object}
+
+
+def mapped(function: Callable[[str, Any], Any], value: Any, path: str, records: bool = True) -> Any:
+    """The same tuples and records, with `function(path, leaf)` in place of each leaf."""
+    if not (isinstance(value, tuple) or (records and is_record(value))):
         return function(path, value)
-    pairs = zip(field_names(value), value, strict=True)
-    return like(value, [mapped(function, member, f"{path}/{name}") for name, member in pairs])
+    return like(value, [mapped(function, member, f"{path}/{name}", records) for name, member in fields(value).items()])
 
 
 def leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, tuple):
-        for name, member in zip(field_names(value), value, strict=True):
+    if isinstance(value, tuple) or is_record(value):
+        for name, member in fields(value).items():
             yield from leaves(member, f"{path}/{name}")
     else:
         yield path, value
@@ -34,20 +38,22 @@ def leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
 
 def _annotated(value: Any) -> Any:
     """The value with a float in each field that is annotated as one."""
-    if not isinstance(value, tuple):
+    if not (isinstance(value, tuple) or is_record(value)):
         return value
-    hints = getattr(type(value), "__annotations__", {})
-    pairs = zip(field_names(value), value, strict=True)
+    hints, pairs = getattr(type(value), "__annotations__", {}), fields(value).items()
     floats = (float, "float")
     return like(value, [float(v) if hints.get(n) in floats and isinstance(v, int) else _annotated(v) for n, v in pairs])
+
+
+def _is_numeric(leaf: Any) -> bool:
+    return isinstance(leaf, int | float | np.generic | np.ndarray) and np.asarray(leaf).dtype.kind in "biuf"
 
 
 def make_bank(example: Any, lanes: int, path: str, widened: Mapping[str, Any]) -> Any:
     """Room for `lanes` values like the example. `widened` gives the type of fields that outgrew the example's."""
 
     def field(path: str, leaf: Any) -> Array:
-        numeric = isinstance(leaf, int | float | np.generic | np.ndarray) and np.asarray(leaf).dtype.kind in "biuf"
-        if not numeric:
+        if not _is_numeric(leaf):
             return np.empty(lanes, object)
         array = np.asarray(leaf)
         dtype = array.dtype if array.ndim else {"b": bool, "f": np.float64}.get(array.dtype.kind, np.int64)
@@ -56,7 +62,14 @@ def make_bank(example: Any, lanes: int, path: str, widened: Mapping[str, Any]) -
         room: Array = aligned((lanes, *array.shape), wide if outgrown else dtype)
         return room
 
-    return mapped(field, _annotated(example), path)
+    plain = all(_is_numeric(leaf) for _, leaf in leaves(example, path))
+    return mapped(field, _annotated(example), path, records=plain and not opaque(path).keys() & widened.keys())
+
+
+def bank_for(plugin: Plugin, example: Any, lanes: int, role: str, widened: Mapping[str, Any]) -> Any:
+    """A plugin that asks for the interpreter, or saves what it holds itself, keeps its own objects."""
+    own = not plugin.compiled or defines(plugin, "save")
+    return make_bank(example, lanes, role, {**widened, **opaque(role)} if own else widened)
 
 
 def fill(bank: Any, example: Any) -> None:
@@ -82,7 +95,8 @@ def dataset_path(path: str) -> str:
 
 def recorded_types(columns: Mapping[str, Any]) -> dict[str, Any]:
     """The type that each field has in a recording's snapshots, as `make_bank` takes them."""
-    return {
+    unsaved = [role for role in HELD if not any(path.startswith(f"snapshots/{role}/") for path in columns)]
+    return {path: kind for role in unsaved for path, kind in opaque(role).items()} | {
         path.removeprefix("snapshots/").removesuffix(suffix): column.dtype
         for path, column in columns.items()
         for suffix in ("", "/value")
@@ -105,9 +119,9 @@ def saved(plugin: Plugin, bank: Any, runs: int, role: str) -> dict[str, Array]:
 def restore(plugin: Plugin, bank: Any, runs: int, role: str, snapshot: Mapping[str, Array], example: Any) -> None:
     """The inverse of `saved`."""
     plain = make_bank(plugin.save(example), runs, role, {}) if is_foreign(bank) else bank
-    fields = {dataset_path(path): field for path, field in leaves(plain, role) if field.size}
-    require_same_shapes(role, {path: field.shape[1:] for path, field in fields.items()}, shapes_in(snapshot, role))
-    for path, field in fields.items():
+    arrays = {dataset_path(path): field for path, field in leaves(plain, role) if field.size}
+    require_same_shapes(role, {path: field.shape[1:] for path, field in arrays.items()}, shapes_in(snapshot, role))
+    for path, field in arrays.items():
         field[:runs] = snapshot[path]
     for lane in range(runs if plain is not bank else 0):
         store(bank, lane, plugin.load(load(plain, lane)), role)

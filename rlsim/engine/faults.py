@@ -8,11 +8,11 @@ import numpy as np
 
 from rlsim.contract import rng
 from rlsim.contract.errors import RunError
-from rlsim.contract.rows import Inexact, Misshapen
+from rlsim.contract.rows import Inexact, Misshapen, has_records
 from rlsim.contract.spaces import Discrete
-from rlsim.engine.banks import HELD, leaves
+from rlsim.engine.banks import HELD, leaves, opaque
 from rlsim.engine.outfit import BANKS
-from rlsim.engine.tile import Tile, Violation
+from rlsim.engine.tile import CULPRIT, Tile, Violation
 from rlsim.experiment.blame import describe
 from rlsim.experiment.cast import Cast
 
@@ -57,9 +57,14 @@ def _raised_in(error: BaseException) -> Path:
     return Path(traceback.extract_tb(error.__traceback__)[-1].filename)
 
 
+def culprit(tile: Tile) -> str:
+    """The role whose code the loop last called."""
+    return _ROLES[int(tile.cursor[CULPRIT])]
+
+
 def fault(error: BaseException, tile: Tile, cast: Cast, first_run: int) -> Fault:
     stream, step, lane = tile.cursor.tolist()
-    role, widen = _ROLES[stream], {}
+    role, widen = culprit(tile), {}
     who = f"The {role} {cast.found[role].name}"
     if role == "agent":
         who += f", teaching the policy {cast.found['policy'].name},"
@@ -71,11 +76,12 @@ def fault(error: BaseException, tile: Tile, cast: Cast, first_run: int) -> Fault
             who, what = "The fork", what.replace("its action", "the forced action")
     elif isinstance(error, Inexact | Misshapen):
         widen = _wider(tile, error.args[0]) if isinstance(error, Inexact) else {}
+        owner = error.args[0].partition("/")[0]
+        if not widen and owner in BANKS and has_records(getattr(tile, BANKS[owner])):
+            widen = opaque(owner)
         what = _misfit(error, bool(widen))
     elif _raised_in(error) == _ENGINE / "tile.py":  # on taking apart what a plugin returned
         what = f"it returned the wrong thing ({error}). {_RETURNS['action' if role == 'policy' else role]}"
     else:
         what = describe(error)
-        if _raised_in(error) == _ENGINE / "compiler/program.py":  # compiled code leaves no frames
-            what += ". Run with --interpret to see the line"
     return Fault(f"{who} failed in run {first_run + lane} at step {step}: {what}.", step - (stream == rng.RESET), widen)

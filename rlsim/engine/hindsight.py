@@ -11,7 +11,7 @@ import attrs
 from rlsim.contract.agent import Step
 from rlsim.contract.policy import ROUNDING
 from rlsim.contract.rng import AGENT, POLICY, Rng
-from rlsim.contract.rows import load, store
+from rlsim.contract.rows import keep, load, store
 from rlsim.contract.spaces import Array
 
 STAGES = ("ask_target", "ask_logger", "learn")
@@ -109,6 +109,7 @@ class Hindsight:
         self.found[LOGGER], self.found[COVERED] = self.inquiry.ask_logger(
             memory, step.observation, step.allowed, step.action, rng, self.wanted, self.offered
         )
+        keep(self.memories, lane, memory, "policy")
 
     def learn(self, row: int) -> None:
         lane = self.cursor[LANE]

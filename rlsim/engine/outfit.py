@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rlsim.compiler.layout import aligned
 from rlsim.contract import spaces
 from rlsim.contract.agent import learner
 from rlsim.contract.errors import InputError
@@ -13,7 +14,6 @@ from rlsim.contract.policy import behaviour
 from rlsim.contract.problem import Problem
 from rlsim.contract.rng import run_keys
 from rlsim.contract.spaces import Array, Space
-from rlsim.engine.compiler.layout import aligned
 from rlsim.engine.limits import Limits
 from rlsim.engine.tile import LOGGED, Tile
 from rlsim.experiment.cast import Cast

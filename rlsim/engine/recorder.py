@@ -14,6 +14,7 @@ import numpy as np
 
 from rlsim.contract.spaces import Array
 from rlsim.engine import outfit
+from rlsim.engine.audit import Audit
 from rlsim.engine.simulation import Abandoned, Simulation
 from rlsim.engine.team import Sheet, merge_episodes
 from rlsim.recording import checkpoint
@@ -98,6 +99,7 @@ class Recorder:
     ) -> None:
         self.simulation, self.writer, self.on_commit = simulation, writer, on_commit
         self._advance = advance or simulation.advance
+        self._audit = Audit(simulation)
         self.header = simulation.experiment.header
         taken = writer.streams["snapshots/step"]
         self._snapshot_step = int(taken.read(range(taken.rows - 1, taken.rows))[0]) if taken.rows else -1
@@ -168,7 +170,8 @@ class Recorder:
         simulation, every, summary = self.simulation, self.header.snapshot_every, self.header.keep == "summary"
         mark = next_mark(simulation.step) if summary else end
         due = (simulation.step // every + 1) * every if every else end
-        episodes = self._advance(min(end, mark, due), None if summary else self._write_if_full)
+        episodes = self._advance(min(end, mark, due, self._audit.begin(end)), None if summary else self._write_if_full)
+        self._audit.end()
         if summary and simulation.step == mark:
             self.writer.append({"totals/step": np.array([mark]), **simulation.totals()})
         if every and simulation.step == due:
@@ -185,7 +188,7 @@ class Recorder:
         """Returns whether it got to the end of the budget, or to step `until`, rather than being stopped."""
         simulation = self.simulation
         end = min(self.header.budget.steps or outfit.NEVER, outfit.NEVER if until is None else until)
-        simulation.give_up = stop.is_set
+        simulation.crew.give_up = stop.is_set
         self._refill()
         self._tell(simulation.runs_table())
         pending: list[Future[None]] = []  # one block's episodes are written while the next block is played

@@ -27,8 +27,10 @@ def require_memory(problem: Problem, examples: Mapping[str, Any], runs: int) -> 
     if size * runs > 100 << 20:
         import psutil
 
-        if 2 * size * runs > (free := psutil.virtual_memory().available):  # a snapshot is a second copy
+        if 3 * size * runs > (
+            free := psutil.virtual_memory().available
+        ):  # with a snapshot to replay from, and the next
             raise InputError(
-                f"{runs:,} runs need {2 * size * runs / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
+                f"{runs:,} runs need {3 * size * runs / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
                 "Use fewer runs, or settings that make the policy smaller."
             )

@@ -1,23 +1,30 @@
 """One tile, and the runs that it plays."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 import numpy as np
 
+from rlsim.compiler.context import Doubted
 from rlsim.contract.problem import Problem
 from rlsim.contract.rng import AGENT_START, POLICY_START, Rng
 from rlsim.contract.rows import store
 from rlsim.contract.spaces import Array
 from rlsim.engine import banks, outfit
+from rlsim.engine.doubts import ENGINE, Doubts
 from rlsim.engine.faults import Fault, fault
 from rlsim.engine.tile import ENDED, LOGGED, PLAYING, Tile
 from rlsim.experiment.blame import blaming
 from rlsim.experiment.cast import Cast
 from rlsim.recording.format import blank, join, split
 
+if TYPE_CHECKING:
+    from rlsim.compiler.program import Bound
+
 STARTS = {"policy": POLICY_START, "agent": AGENT_START}
+# Each stage that calls plugins, and whose code it runs. The first is blamed if it does not compile.
+STAGES = {"reset": ["environment"], "move": ["environment"], "act": ["policy"], "learn": ["agent", "policy"]}
 
 
 class Sheet(NamedTuple):
@@ -56,10 +63,11 @@ class Team:
     runs: range
     tile: Tile
     cast: Cast
-    advance: Callable[..., int] = attrs.field(init=False)
+    compiled: "Bound | None" = None
     step: int = 0
     episodes: list[dict[str, Array]] = attrs.field(factory=list)  # finished since they were last collected
     fault: Fault | None = None
+    doubt: Doubted | None = None
 
     def bank(self, role: str) -> Any:
         return getattr(self.tile, outfit.BANKS[role])
@@ -89,16 +97,25 @@ class Team:
         tile.ended[:] = np.arange(tile.lanes)
         tile.counts[PLAYING], tile.counts[ENDED], self.step = tile.playing.sum(), count * fresh, step
 
-    def play(self, stop: int, top: int) -> None:
+    def _advance(self, stop: int, top: int, doubts: Doubts) -> int:
+        roles, stop = doubts.roles(range(self.step, self.step + 1)), min(stop, doubts.next_change(self.step))
+        if self.compiled is None or ENGINE in roles:
+            return self.tile.advance(self.step, stop, self.step - top)
+        self.compiled.interpret([stage for stage, own in STAGES.items() if own[0] in roles])
+        return self.compiled(self.step, stop, self.step - top)
+
+    def play(self, stop: int, top: int, doubts: Doubts) -> None:
         """Advance to `stop`, or until halted. A fault is kept, so that the earliest of all teams' can be reported."""
         try:
             with np.errstate(all="ignore"):  # as in compiled code
                 while True:
-                    self.step = self.advance(self.step, stop, self.step - top)
+                    self.step = self._advance(stop, top, doubts)
                     if self.tile.counts[LOGGED]:
                         self.episodes.append(outfit.take_episodes(self.tile, self.cast, self.runs.start))
                     if self.step == stop or not self.playing or self.tile.halt[0]:
                         return
+        except Doubted as doubt:
+            self.doubt = doubt
         except (Exception, SystemExit) as error:
             self.fault = fault(error, self.tile, self.cast, self.runs.start)
             self.fault.__cause__ = error

@@ -14,7 +14,7 @@ from rlsim.contract.environment import Environment
 from rlsim.contract.masks import MaskLayout
 from rlsim.contract.math import confine, single
 from rlsim.contract.rng import AGENT, ENVIRONMENT, POLICY, RESET, Rng
-from rlsim.contract.rows import flat, load, store
+from rlsim.contract.rows import flat, keep, load, store
 from rlsim.contract.spaces import Array
 from rlsim.engine.limits import Limits
 
@@ -144,7 +144,7 @@ class Tile:
             else:
                 store(self.states, lane, self.environment.restart(load(self.states, lane), rng), "environment")
             self.terminated[lane] = self.truncated[lane] = False
-            store(self.next_observation, lane, self.environment.observe(load(self.states, lane)), "observation")
+            self.observe(lane)
             if self.restricted:
                 self.ask_allowed(lane)
 
@@ -155,7 +155,9 @@ class Tile:
             if self.playing[lane]:
                 observation, allowed = load(self.observation, lane), load(self.allowed, lane * self.restricted)
                 rng = Rng(self.keys[lane], step, POLICY)
-                action, probability = self.actor.act(load(self.memories, lane), observation, allowed, rng)
+                memory = load(self.memories, lane)
+                action, probability = self.actor.act(memory, observation, allowed, rng)
+                keep(self.memories, lane, memory, "policy")
                 store(self.action, lane, action, "action")
                 self.probability[lane] = probability
 
@@ -172,11 +174,16 @@ class Tile:
                 self.terminated[lane], self.truncated[lane] = bool(outcome.terminated), bool(outcome.truncated)
         for lane in range(self.occupied):  # ended runs too: skipping them would turn vector stores into scattered ones
             self.cursor[LANE] = lane
-            store(self.next_observation, lane, self.environment.observe(load(self.states, lane)), "observation")
+            self.observe(lane)
         if self.restricted:
             for lane in range(self.lanes):
                 if self.playing[lane]:
                     self.ask_allowed(lane)
+
+    def observe(self, lane: int) -> None:
+        state = load(self.states, lane)
+        store(self.next_observation, lane, self.environment.observe(state), "observation")
+        keep(self.states, lane, state, "environment")
 
     def ask_allowed(self, lane: int) -> None:
         self.cursor[LANE] = lane
@@ -184,6 +191,7 @@ class Tile:
         allowed = load(self.next_allowed, lane)
         for entry in range(len(allowed)):
             allowed[entry] = bool(self.environment.allowed(state, entry))
+        keep(self.states, lane, state, "environment")
         if not self.terminated[lane] and not self.mask.leaves_a_choice(allowed):
             raise Violation("it allows no action, but the episode has not terminated", "next_allowed")
 

@@ -8,7 +8,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from rlsim.contract import spaces
+from rlsim.compiler.context import Doubted
+from rlsim.contract import errors, spaces
 from rlsim.contract.agent import Agent, Step, learner
 from rlsim.contract.errors import InputError, RunError
 from rlsim.contract.policy import Policy
@@ -17,6 +18,7 @@ from rlsim.contract.rng import Rng, run_keys
 from rlsim.contract.rows import load, store
 from rlsim.contract.spaces import Array
 from rlsim.engine import banks, odds
+from rlsim.engine.binding import explanation
 from rlsim.engine.experiment import find_recorded
 from rlsim.engine.hindsight import STAGES, Astray, Hindsight, Unstated
 from rlsim.engine.team import STARTS
@@ -103,7 +105,7 @@ def _bank(plugin: Any, role: str, keys: Array, types: Mapping[str, Any], saved: 
         starts = (plugin.start(Rng(key, 0, STARTS[role])) for key in keys.tolist())
         starts = (() if start is None else start for start in starts)
         example = next(starts)
-        bank = banks.make_bank(example, len(keys), role, types)
+        bank = banks.bank_for(plugin, example, len(keys), role, types)
         if saved is not None:
             banks.restore(plugin, bank, len(keys), role, saved, example)
         else:
@@ -176,7 +178,7 @@ def _require_comparable(loop: Hindsight, target: Target, logger: Policy, log: Hi
 
 
 def _compiled(loop: Hindsight, target: Target, logger: Policy, agent: Agent) -> Any:
-    from rlsim.engine.compiler.program import Program
+    from rlsim.compiler.program import Program
 
     def compiles(plugin: Any, bank: Any) -> bool:
         return plugin.compiled and not banks.is_foreign(bank)
@@ -184,7 +186,10 @@ def _compiled(loop: Hindsight, target: Target, logger: Policy, agent: Agent) -> 
     acting = compiles(logger, loop.memories)
     able = compiles(target.policy, loop.target_memories), acting, acting and compiles(agent, loop.notes)
     stages = dict(zip(STAGES, able, strict=True))
-    return Program(loop, "advance", stages, f"the evaluation of {target.found.name}").bind(loop)
+    program = Program(loop, "advance", stages, title := f"the evaluation of {target.found.name}")
+    if causes := dict.fromkeys(cause for own in program.failures.values() for cause in own):
+        errors.log.warning("%s", explanation(title, list(causes)))
+    return program.bind(loop)
 
 
 @contextlib.contextmanager
@@ -192,6 +197,8 @@ def _explained(loop: Hindsight, target: Target, log: History, first_run: int) ->
     try:
         with np.errstate(all="ignore"):
             yield
+    except Doubted:
+        raise
     except Unstated:
         raise InputError(
             f"{target.found.name} gives no probabilities for its actions, so it cannot be evaluated."
@@ -208,6 +215,16 @@ def _explained(loop: Hindsight, target: Target, log: History, first_run: int) ->
 
 def review(log: History, run: int | None, target: Target, ledger: Any, replay: bool, interpret: bool) -> Any:
     """Enter every step of one run or all into the ledger, and return its books, which have a row for each run."""
+    try:
+        return _review(log, run, target, ledger, replay, interpret)
+    except Doubted as doubt:
+        why = str(doubt)
+    books = _review(log, run, target, ledger, replay, interpret=True)
+    errors.log.warning("%s", explanation(f"the evaluation of {target.found.name}", [f"In one step, {why}"]))
+    return books
+
+
+def _review(log: History, run: int | None, target: Target, ledger: Any, replay: bool, interpret: bool) -> Any:
     if not odds.states_chances(target.policy):
         raise InputError(
             f"{target.found.name} cannot be evaluated: it defines neither probability() nor probabilities()."

@@ -146,7 +146,7 @@ def _begin(held: Claim, shown: Path, simulation: Simulation, width: int) -> None
     held.publish()
 
 
-def launch(request: Request, on_commit: OnCommit | None = None) -> tuple[Path, Experiment]:
+def launch(request: Request, on_commit: OnCommit | None = None, audited: bool = True) -> tuple[Path, Experiment]:
     experiment, memory = prepare(request)
     path = _new_path(experiment) if request.out is None else Path(request.out)
     with claim(path, request.force, inputs_of(request, experiment)) as held:
@@ -157,6 +157,7 @@ def launch(request: Request, on_commit: OnCommit | None = None) -> tuple[Path, E
         while True:
             try:
                 with Simulation(experiment, range(header.runs), width, height, request.threads, widened) as simulation:
+                    simulation.audited = audited
                     simulation.start(memory)
                     simulation.sign()
                     _begin(held, path, simulation, width)

@@ -70,8 +70,9 @@ class Network:
             fan_in, fan_out = self.widths[layer], self.widths[layer + 1]
             below, above = stretch(self.activations, unit, fan_in), stretch(self.activations, unit + fan_in, fan_out)
             _apply(stretch(weights, at, (fan_in + self.bias) * fan_out), below, above)
-            for output in range(fan_out * (layer < last)):
-                above[output] = tanh(above[output])
+            if layer < last:
+                for output in range(fan_out):
+                    above[output] = tanh(above[output])
             at, unit = at + (fan_in + self.bias) * fan_out, unit + fan_in
         return stretch(self.activations, unit, self.outputs)
 
@@ -139,28 +140,30 @@ def _apply(layer: Array, below: Array, above: Array) -> None:
         above[output] = biases[output] if biased else 0.0
     for source in range(len(below)):
         value, row = below[source], stretch(layer, source * count, count)
-        for output in range(count * (value != 0)):  # one-hot inputs are nearly all 0
-            above[output] += value * row[output]
+        if value != 0:  # one-hot inputs are nearly all 0
+            for output in range(count):
+                above[output] += value * row[output]
 
 
 def _add_outer(layer: Array, below: Array, slopes: Array) -> None:
     count, rows = len(slopes), len(below) + (len(layer) > len(below) * len(slopes))
     if count == 1:
-        slope = slopes[0]
+        slope, column = slopes[0], stretch(layer, 0, len(below))
         for source in range(len(below)):
-            layer[source] += below[source] * slope
+            column[source] += below[source] * slope
     for source in range(len(below) * (count == 1), rows):
         value, row = below[source] if source < len(below) else 1.0, stretch(layer, source * count, count)
-        for output in range(count * (value != 0)):
-            row[output] += value * slopes[output]
+        if value != 0:
+            for output in range(count):
+                row[output] += value * slopes[output]
 
 
 def _pass_back(layer: Array, below: Array, slopes: Array, passed: Array) -> None:
     count = len(slopes)
     if count == 1:
-        slope = slopes[0]
+        slope, column = slopes[0], stretch(layer, 0, len(below))
         for source in range(len(below)):
-            passed[source] = layer[source] * slope * (1.0 - below[source] * below[source])
+            passed[source] = column[source] * slope * (1.0 - below[source] * below[source])
         return
     for source in range(len(below)):
         passed[source] = _dot(slopes, stretch(layer, source * count, count)) * (1.0 - below[source] * below[source])
@@ -168,7 +171,7 @@ def _pass_back(layer: Array, below: Array, slopes: Array, passed: Array) -> None
 
 def _dot(first: Array, second: Array) -> float:
     """Over the length of `first`. Two sums in a fixed order halve the wait and keep the bits the same everywhere."""
-    even, odd = 0.0, 0.0
+    even, odd, second = 0.0, 0.0, stretch(second, 0, len(first))
     for pair in range(len(first) >> 1):
         even, odd = even + first[2 * pair] * second[2 * pair], odd + first[2 * pair + 1] * second[2 * pair + 1]
     if len(first) & 1:

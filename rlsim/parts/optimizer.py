@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 from rlsim.contract.math import clip, power, sqrt
+from rlsim.contract.rows import stretch
 from rlsim.contract.spaces import Array
 
 _MOMENTUM, _MEMORY, _FLOOR = 0.9, 0.999, 1e-8
@@ -34,9 +35,8 @@ class Optimizer:
 
     def scale(self, gradient: Array, moments: Array, updates: int, rate: float) -> None:
         """Replace a gradient by the change to make, after `updates` earlier ones."""
-        first, second = moments[0], moments[1]
-        if min(len(gradient), len(first)) < self.size:
-            raise IndexError("the optimizer was given too short a gradient")
+        first, second = stretch(moments[0], 0, self.size), stretch(moments[1], 0, self.size)
+        gradient = stretch(gradient, 0, self.size)
         if not self.adam:
             for index in range(self.size):
                 gradient[index] *= rate

@@ -105,9 +105,11 @@ class SavesTooLittle(Walk):
         return {"x": saved, "age": 0}
 
 
-class Overflows(Walk):
+class MagnifiesRounding(Walk):
     def reward(self, rng):
-        return (rng.seed() * rng.seed()) % 1001
+        terms = rng.random(200)
+        terms[100], terms[199] = 1e17, -1e17
+        return terms.sum()
 
 
 class Tally(NamedTuple):
@@ -202,7 +204,7 @@ class Shuffles(Agent):
 
 def examine(plugin):
     partner = "rocket" if issubclass(plugin, Normal) else None if issubclass(plugin, Environment) else Walk
-    return rlsim.check(plugin, environment=partner, steps=60, interpret=plugin is not Overflows)
+    return rlsim.check(plugin, environment=partner, steps=60, interpret=plugin is not MagnifiesRounding)
 
 
 @pytest.mark.parametrize("plugin", [Walk, Greedy, Normal, Coin])
@@ -221,7 +223,7 @@ def test_their_sound_versions_pass(plugin):
         (Shuffles, "determinism", "Draw only from `rng`"),
         (Hides, "hidden state", "Keep all that changes in the state"),
         (SavesTooLittle, "resume", "everything that load() needs"),
-        (Overflows, "compiled", "64-bit integers"),
+        (MagnifiesRounding, "compiled", "round differently"),
         (CountsWhileActing, "memory", "memory.plays"),
         (ForgetsThatExploringMayPickTheLeader, "probabilities", "but takes it in"),
         (GivesTheChanceOfTheBranch, "probabilities", "counting every way"),

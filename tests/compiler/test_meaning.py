@@ -1,5 +1,6 @@
 """Ordinary Python either compiles to what it means, or is left to the interpreter with its line and one sentence."""
 
+import collections
 import dataclasses
 import enum
 import functools
@@ -16,7 +17,8 @@ import numpy as np
 import pytest
 
 from rlsim import Rng
-from rlsim.engine.compiler.program import Program
+from rlsim.compiler.context import Doubted
+from rlsim.compiler.program import Program
 
 MOVES = {0: (0, 1), 1: (1, 0), 2: (0, -1), 3: (-1, 0)}
 PRIZES = {"goal": 10, "hole": -1.5}
@@ -91,7 +93,7 @@ def factorial(n):
 
 
 def buffered(n, room=np.zeros(1)):  # noqa: B008
-    room[0] = n
+    room[0] = n  # here
     return room[0]
 
 
@@ -176,32 +178,32 @@ class Student(Middle):
             total += index / 2
         return total + (-n) // 3 + (-n) % 3
 
-    def refuses_repeated_list(self, n):
-        return len(LEVELS * 2)  # here
+    def compiles_repeated_list(self, n):
+        return len(LEVELS * 2)
 
-    def refuses_joined_lists(self, n):
-        return (self.means + self.means)[n]  # here
+    def compiles_joined_lists(self, n):
+        return (self.means + self.means)[n]
 
-    def refuses_truth_of_list(self, n):
-        return 1 if ZERO else 0  # here
+    def compiles_truth_of_list(self, n):
+        return 1 if ZERO else 0
 
-    def refuses_copy_of_list(self, n):
-        copy = ZERO.copy()  # here
+    def compiles_copy_of_list(self, n):
+        copy = ZERO.copy()
         copy[0] = 0.5
         return copy[0]
 
-    def refuses_float_in_list_of_ints(self, n):
+    def compiles_float_in_list_of_ints(self, n):
         totals = [0] * 4
-        totals[n] += 0.25  # here
+        totals[n] += 0.25
         return totals[n]
 
-    def refuses_floats_added_to_list_of_ints(self, n):
+    def compiles_floats_added_to_list_of_ints(self, n):
         totals = [n]
-        totals += [0.5]  # here
+        totals += [0.5]
         return totals[1]
 
-    def refuses_float_sought_among_ints(self, n):
-        return n + 0.5 in {1, 2}  # here
+    def compiles_float_sought_among_ints(self, n):
+        return n + 0.5 in {1, 2}
 
     def refuses_order_of_set(self, n):
         return list({n + 9, 3, 17, 40})[0]  # here
@@ -209,17 +211,17 @@ class Student(Middle):
     def refuses_identity_of_enum(self, n):
         return self.way is Way.UP  # here
 
-    def refuses_enum_of_text(self, n):
-        return self.mode == Mode.HARD  # here
+    def compiles_enum_of_text(self, n):
+        return self.mode == Mode.HARD
 
-    def refuses_generator(self, n):
-        return sum(x * n for x in LEVELS)  # here
+    def compiles_generator(self, n):
+        return sum(x * n for x in LEVELS)
 
-    def refuses_search_for_list(self, n):
-        return [1, n] in ROWS  # here
+    def compiles_search_for_list(self, n):
+        return [1, n] in ROWS
 
-    def refuses_negative_power(self, n):
-        return 2**-n  # here
+    def compiles_negative_power(self, n):
+        return 2**-n
 
     def refuses_own_operators(self, n):
         return len(Vector(n, 1) + Vector(1, 1))  # here
@@ -240,7 +242,7 @@ class Student(Middle):
         return helpers.COUNTS[n]
 
     def refuses_change_to_default(self, n):
-        return buffered(n)  # here
+        return buffered(n)
 
     def refuses_random(self, n):
         return n + 0 * random.random()  # here
@@ -248,8 +250,8 @@ class Student(Middle):
     def refuses_numpy_random(self, n):
         return n + 0 * np.random.rand()  # here
 
-    def refuses_record_method(self, n):
-        return Point(n).norm()  # here
+    def compiles_record_method(self, n):
+        return Point(n).norm()
 
     def refuses_foreign_object(self, n):
         return n * CONFIG.gravity  # here
@@ -280,12 +282,16 @@ class Student(Middle):
 
 def program_for(method):
     @attrs.frozen
-    class Caller(Student):
-        out: Any = attrs.Factory(lambda: np.zeros(4))
+    class Plugin(Student):
         function = method
 
+    @attrs.frozen
+    class Caller:
+        plugin: Any = Plugin()
+        out: Any = attrs.Factory(lambda: np.zeros(4))
+
         def stage(self, n):
-            self.out[n] = self.function(n)
+            self.out[n] = self.plugin.function(n)
 
         def enter(self, n):
             self.stage(n)
@@ -315,7 +321,7 @@ def test_compiles_to_what_it_means(method):
 
 @named("refuses")
 def test_falls_back_with_the_line_and_one_sentence(method):
-    why = failures_of(method)["stage"]
+    (why,) = failures_of(method)["stage"]
     line = int(re.search(r"\(test_meaning.py, line (\d+)\): ", why)[1])
     assert "\n" not in why and len(why) < 220
     text = Path(__file__).read_text().splitlines()[line - 1]
@@ -323,12 +329,12 @@ def test_falls_back_with_the_line_and_one_sentence(method):
 
 
 @named("raises")
-def test_raises_what_python_raises(method):
+def test_doubts_what_python_refuses(method):
     program, call, _ = program_for(method)
-    with pytest.raises((ArithmeticError, LookupError)) as expected:
+    with pytest.raises((ArithmeticError, LookupError)):
         method(Student(), 0)
     assert program.native
-    with pytest.raises(expected.type):
+    with pytest.raises(Doubted):
         call(0)
 
 
@@ -352,7 +358,7 @@ def test_a_variable_named_like_an_attribute_does_not_recompile():
     exec("def method(self, n): return self.size", notebook := {"__name__": "__main__", "size": 1})
     first = program_for(notebook["method"])[0]
     notebook["size"] = 2
-    assert program_for(notebook["method"])[0].result is first.result
+    assert program_for(notebook["method"])[0].function is first.function
 
 
 @pytest.mark.parametrize("harm", ["cut", "flipped", "unwritable"])
@@ -361,7 +367,7 @@ def test_a_harmed_cache_only_costs_a_compilation(harm, monkeypatch):
         return n + 1
 
     def as_a_new_process():
-        monkeypatch.setattr("rlsim.engine.compiler.program._loaded", {})
+        monkeypatch.setattr("rlsim.compiler.program._loaded", collections.OrderedDict())
         assert not failures_of(method)
 
     monkeypatch.setenv("RLSIM_CACHE_DIR", "cache")

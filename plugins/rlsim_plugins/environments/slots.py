@@ -25,7 +25,8 @@ SHAPES = (
 
 def standard_draw(shape: int, rng: Rng) -> float:
     """A draw with mean 0 and variance 1, in one of `SHAPES`."""
-    first, second = rng.random(), rng.random()
+    first: float = rng.random()
+    second: float = rng.random()
     if shape == 1:
         return (first - 0.5) * sqrt(12.0)
     if shape == 4:
@@ -34,7 +35,7 @@ def standard_draw(shape: int, rng: Rng) -> float:
         return (max(first, second) - 2 / 3) * sqrt(18.0)
     if shape == 7:
         return cos(TAU * first) * sqrt(2.0)
-    wait, sign = rng.exponential(), 1.0 if first < 0.5 else -1.0
+    wait, sign = float(rng.exponential()), 1.0 if first < 0.5 else -1.0
     if shape == 2 or shape == 5:
         return wait - 1.0 if shape == 2 else 1.0 - wait
     if shape == 6:

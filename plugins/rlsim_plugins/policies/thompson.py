@@ -5,19 +5,8 @@ from typing import Any, Literal, Self
 import attrs
 
 from rlsim import AUTO, Array, Auto, Policy, Rng, hookimpl, setting
-from rlsim.math import log, sqrt
+from rlsim.math import sqrt
 from rlsim.parts import Table, TablePolicy, best
-
-
-def gamma(shape: float, rng: Rng) -> float:
-    """A draw from the gamma distribution, for a shape of at least 1, by Marsaglia and Tsang's method."""
-    mode = shape - 1 / 3
-    while True:
-        normal = rng.normal()
-        root = 1 + normal / sqrt(9 * mode)
-        cube = root * root * root
-        if cube > 0 and -rng.exponential() < 0.5 * normal * normal + mode * (1 - cube + log(cube)):
-            return mode * cube
 
 
 @attrs.frozen
@@ -47,11 +36,10 @@ class Thompson(TablePolicy):
         if visits == 0 and (self.tries_all or not self.beta):
             return math.inf
         if not self.beta:
-            return rng.normal(value, deviation / sqrt(visits))
+            return float(rng.normal(value, deviation / sqrt(visits)))
         if not 0 <= value <= 1:
             raise ValueError("posterior=beta needs rewards from 0 to 1. Use posterior=gaussian")
-        wins = gamma(1 + visits * value, rng)
-        return wins / (wins + gamma(1 + visits * (1 - value), rng))
+        return float(rng.beta(1 + visits * value, 1 + visits * (1 - value)))
 
     def act(self, memory: Table, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
         state, draws, deviation = self.state(memory, observation), self.ranking, self.deviation(memory)

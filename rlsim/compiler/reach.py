@@ -1,11 +1,13 @@
 """Which functions and constants a function reaches, and a digest that changes whenever one of them does."""
 
 import contextlib
+import dataclasses
 import functools
 import hashlib
 import inspect
+import operator
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from enum import Enum
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -15,16 +17,18 @@ import numpy as np
 
 from rlsim.experiment.source import globals_in
 
-_KNOWN_TO_NUMBA = sys.stdlib_module_names | {"numpy", "numba"}
+SUPER = "super()."  # before the name of a method that is reached that way
+
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "numba"}
+_OPERATORS = {f"__{side}{name.strip('_')}__" for name in dir(operator) for side in ("", "r")} - {"__doc__", "__name__"}
+_OPERATORS |= {"__bool__", "__len__", "__iter__", "__getattr__", "__getattribute__", "__post_init__"}
 
 
 def is_followed(value: Any) -> bool:
-    """Whether this is a function, module or class whose insides we compile, rather than leave to Numba."""
-    if isinstance(value, type) and issubclass(value, tuple | BaseException | Enum):
-        return False
+    """Whether this is a function, module or class whose insides are compiled, unlike those of Python and NumPy."""
     if not isinstance(value, FunctionType | ModuleType | type):
         return False
-    return _home(value) not in _KNOWN_TO_NUMBA
+    return _home(value) not in _LIBRARIES
 
 
 def _home(value: Any) -> str:
@@ -33,6 +37,15 @@ def _home(value: Any) -> str:
 
 def is_record(value: Any) -> bool:
     return isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "_fields")
+
+
+def has_own_operators(cls: type) -> bool:
+    """Whether a named tuple's or a dataclass's author has changed what operators and its constructor do."""
+    methods = (item for base in cls.__mro__ if is_followed(base) for item in vars(base).items())
+    written = {
+        name for name, one in methods if inspect.isfunction(one) and not one.__code__.co_filename.startswith("<")
+    }
+    return bool(written & (_OPERATORS | {"__new__", "__init__", "__setattr__"}))
 
 
 def undecorated(value: Any) -> Any:
@@ -52,7 +65,7 @@ def references(function: FunctionType) -> dict[str, Any]:
     scope = function.__globals__
     found = {name: scope[name] for name in sorted(globals_in(function.__code__)) if name in scope}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        found[name] = cell.cell_contents if name != "__class__" else None  # the layout resolves `super()`
+        found[name] = cell.cell_contents if name != "__class__" else None  # `methods_reached` follows `super()`
     return {name: undecorated(value) for name, value in found.items()}
 
 
@@ -79,6 +92,26 @@ def _names_reached(function: FunctionType) -> frozenset[str]:
 
 
 _names_reached_once = functools.cache(_names_reached)
+
+
+def methods_reached(
+    cls: type, names: frozenset[str], unread: Collection[str] = ()
+) -> tuple[dict[str, list[FunctionType]], frozenset[str]]:
+    """The methods that some names lead to, and all the names that those and their helpers mention.
+
+    A method comes with the versions that it overrides, which `super()` may reach.
+    """
+    methods, own = {}, set(dir(cls))
+    waiting = own & names
+    while waiting:
+        name = waiting.pop()
+        versions = [getattr(one, "__func__", one) for base in cls.__mro__ if (one := vars(base).get(name)) is not None]
+        if versions and inspect.isfunction(versions[0]):
+            methods[name] = [one for one in versions if inspect.isfunction(one)] if name not in unread else []
+            mentioned = frozenset[str]().union(*map(names_reached, methods[name]))
+            waiting |= (mentioned - names) & own
+            names |= mentioned
+    return methods, names
 
 
 def is_ours(value: Any) -> bool:
@@ -123,37 +156,66 @@ class Digest:
     def __init__(self, within: FunctionType | None = None) -> None:
         self._hash = hashlib.sha256()
         self._seen: dict[Any, int] = {within: 0}  # `within` may call itself
+        self.collections: list[Any] = []  # all that were met, in an order that the hash fixes
+
+    def covers(self, owner: Any, name: str) -> bool:
+        """Whether an attribute of a module or class went into the hash."""
+        whole = isinstance(owner, type) and issubclass(owner, Enum)
+        return whole or any(
+            seen is owner or (type(seen) is tuple and seen[0] is owner and name in seen[1]) for seen in self._seen
+        )
 
     def hex(self) -> str:
         return self._hash.hexdigest()[:32]
 
     def add(self, value: Any, names: frozenset[str] = frozenset()) -> None:
         """`names` are the attributes that may be used, should the value be a module or class."""
-        if is_followed(value):
+        if isinstance(value, dict | set | frozenset | tuple | list | np.ndarray):
+            self.collections.append(value)
+        if is_record(value) or (isinstance(value, type) and dataclasses.is_dataclass(value)):
+            self._follow_record(value)
+        elif isinstance(value, type) and issubclass(value, Enum):
+            self._note(*value)
+        elif is_followed(value):
             self._follow(value, names)
-        elif is_record(value):
-            self.add((value.__name__, value._fields, value._field_defaults, [sorted(vars(c)) for c in value.__mro__]))
         elif isinstance(value, dict):
             self._note(type(value).__name__)
             self.add(list(value.items()), names)
         elif isinstance(value, set | frozenset):
             self._note(in_order(value))
         elif isinstance(value, tuple | list):
-            self._note(type(value).__name__, getattr(value, "_fields", ()), len(value))
+            self._note(len(value))
+            self.add(type(value))
             for member in value:
                 self.add(member, names)
         elif isinstance(value, np.ndarray):
-            self._note(value.dtype, value.shape)
-            self._hash.update(b"" if value.dtype.hasobject else value.tobytes())
-        elif isinstance(value, type) and issubclass(value, Enum):
-            self._note(*value)
+            self._note(value.dtype, value.shape, value.strides)
+            self._hash.update(b"" if value.dtype.hasobject else np.ascontiguousarray(value).data)
         elif isinstance(value, int | float | complex | str | bytes | range | Enum | np.generic | np.dtype | None):
             self._note(value)
-        else:  # a function or module that Numba knows, or something that it will refuse
+        else:  # a function or module of a library, or something that will be refused
             self._note(getattr(value, "__module__", ""), getattr(value, "__name__", type(value).__name__))
 
     def _note(self, *values: Any) -> None:
         self._hash.update(repr(values).encode())
+
+    def _follow_record(self, cls: Any) -> None:
+        """Any of its methods may be called, wherever an instance gets to."""
+        if cls in self._seen:
+            self._note(self._seen[cls])
+            return
+        self._seen[cls] = len(self._seen)
+        self._note(
+            cls.__name__,
+            str(inspect.signature(cls)),
+            has_own_operators(cls),
+            repr(vars(cls).get("__dataclass_params__")),
+        )
+        for base in filter(is_followed, cls.__mro__):
+            own = {name: one for name, one in vars(base).items() if not name.startswith("_") or inspect.isfunction(one)}
+            for name, one in own.items():
+                if not name.startswith("__") and name not in ("_asdict", "_replace"):
+                    self.add((name, getattr(one, "fget", None) or getattr(one, "__func__", one)))
 
     def _follow(self, value: Any, names: frozenset[str]) -> None:
         identity = value if inspect.isfunction(value) else (value, names)

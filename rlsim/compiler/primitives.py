@@ -1,0 +1,190 @@
+"""The few functions of the contract that plain Python cannot express efficiently."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rlsim.compiler import arrays, conversions, numbers, sequences
+from rlsim.compiler.emitter import DOUBLE, NULL, WORD, Code, Raises, Unsupported, Value, integer, struct, unsupported
+from rlsim.compiler.functions import compiles
+from rlsim.compiler.numbers import as_index
+from rlsim.compiler.types import FLOAT, Array, Foreign, Number, Record, Struct, is_tuple, members
+from rlsim.contract import math, rows
+from rlsim.contract.rng import GOLDEN, Rng, mix
+
+
+class _Word:
+    """Lets `mix` write its own instructions."""
+
+    def __init__(self, code: Code, word: Any) -> None:
+        self.code, self.word = code, word
+
+    def __xor__(self, other: "_Word") -> "_Word":
+        return _Word(self.code, self.code.b.xor(self.word, other.word))
+
+    def __rshift__(self, count: int) -> "_Word":
+        return _Word(self.code, self.code.b.lshr(self.word, WORD(count)))
+
+    def __mul__(self, factor: int) -> "_Word":
+        return _Word(self.code, self.code.b.mul(self.word, WORD(factor)))
+
+    def __and__(self, mask: int) -> "_Word":
+        return self
+
+
+@compiles(Rng)
+def _rng(code: Code, key: Value, step: Value = integer(WORD(0)), stream: Value = integer(WORD(0))) -> Value:  # noqa: B008
+    address = code.b.add(code.b.mul(as_index(code, step), WORD(8)), as_index(code, stream))
+    return struct(Rng, [code.cell(mix(_Word(code, code.b.xor(as_index(code, key), address))).word)])
+
+
+@compiles(Rng.bits)
+def _random_bits(code: Code, rng: Value, count: Value) -> Value:
+    if getattr(count.type, "literal", None) not in range(1, 64):
+        raise Unsupported("rng.bits needs a constant from 1 to 63")
+    counter = code.b.add(code.read(rng.slots[0]), WORD(GOLDEN))
+    code.write(rng.slots[0], 0, counter)
+    return integer((mix(_Word(code, counter)) >> (64 - count.type.literal)).word)
+
+
+def _real(code: Code, value: Value) -> Any:
+    if not isinstance(value.type, Number):
+        raise unsupported("this function", value)
+    return code.real(value)
+
+
+compiles(math.bits)(lambda code, x: integer(code.b.bitcast(_real(code, x), WORD)))
+compiles(math.from_bits)(lambda code, word: Value(FLOAT, (code.b.bitcast(as_index(code, word), DOUBLE),)))
+
+
+@compiles(math.polynomial)
+def _polynomial(code: Code, x: Value, coefficients: Value) -> Value:
+    if not is_tuple(coefficients.type) or not coefficients.fields:
+        raise unsupported("polynomial", coefficients)
+    real, terms = _real(code, x), [_real(code, one) for one in coefficients.fields]
+    return Value(FLOAT, (functools.reduce(lambda total, term: code.b.fadd(code.b.fmul(total, real), term), terms),))
+
+
+def _contiguous(array: Value) -> Value:
+    if not isinstance(array.type, Array) or not array.type.contiguous:
+        raise Unsupported(getattr(array.type, "why", "this function needs a contiguous array"))
+    return array
+
+
+compiles(rows.flat)(lambda code, array: arrays.flat(code, _contiguous(array)))
+
+
+@compiles(rows.stretch)
+def _stretch(code: Code, array: Value, start: Value, count: Value) -> Value:
+    if _contiguous(array).type.rank != 1:
+        raise unsupported("stretch", array)
+    first, length, b = as_index(code, start), as_index(code, count), code.b
+    code.fail_if(b.icmp_unsigned(">", first, array.slots[1]))
+    code.fail_if(b.icmp_unsigned(">", length, b.sub(array.slots[1], first)))
+    return arrays.view(array.type, arrays.offset(code, array, first), [length])
+
+
+def _row(code: Code, field: Value, row: Value) -> Any:
+    return sequences.in_range(code, as_index(code, row, bools=()), _contiguous(field).slots[1])
+
+
+def _is_bank_of_records(bank: Value) -> bool:
+    return isinstance(bank.type, Struct) and bool(bank.type.names)
+
+
+@compiles(rows.load)
+def _load(code: Code, bank: Value, row: Value) -> Value:
+    if is_tuple(bank.type):
+        return struct(bank.type.cls, (_load(code, field, row) for field in bank.fields))
+    if _is_bank_of_records(bank):
+        fields = [_load(code, field, row) for field in bank.fields]
+        site, code.site = code.site, bank.type  # all that are loaded from one bank are alike
+        record = sequences.new_record(code, bank.type.cls, dict(zip(bank.type.names, fields, strict=True)))
+        code.site = site
+        return record
+    value = arrays.row(code, bank, _row(code, bank, row))
+    return numbers.as_python(code, value) if isinstance(value.type, Number) else value
+
+
+def _pairs(code: Code, bank: Value, value: Value) -> Iterator[tuple[Value, Value]]:
+    """Each array of a bank, with what goes in its row."""
+    value = code.present(value)
+    if isinstance(value.type, Foreign):
+        raise Unsupported(value.type.why)
+    if is_tuple(bank.type):
+        if getattr(value.type, "cls", None) is tuple and not is_tuple(value.type):  # of a length known at run time
+            code.fail_if(code.compare(value.slots[1], "!=", len(bank.fields)))
+            value = struct(tuple, (sequences.item(code, value, WORD(index)) for index in range(len(bank.fields))))
+        if not is_tuple(value.type) or len(value.type.items) != len(bank.type.items):
+            raise Raises
+        given = value.fields
+    elif _is_bank_of_records(bank):
+        if not isinstance(value.type, Record):
+            raise unsupported("storing", value)
+        if value.type.item.cls is not bank.type.cls or value.type.item.names != bank.type.names:
+            raise Raises
+        given = list(sequences.fields_of(code, value).values())
+    else:
+        arrays.require_writeable(_contiguous(bank))
+        yield bank, value
+        return
+    for field, member in zip(bank.fields, given, strict=True):
+        yield from _pairs(code, field, member)
+
+
+def _store_numbers(code: Code, field: Value, row: Any, values: list[Value]) -> None:
+    count = WORD(len(values))  # a constant stride lets lanes interleave
+    if field.type.rank == 2:
+        code.fail_if(code.compare(field.slots[2], "!=", count))
+    for index, value in enumerate(values):
+        place = arrays.offset(code, field, code.add(code.product(row, count), WORD(index)))
+        arrays.put(code, field.type.kind, place, value, exact=True)
+
+
+def _as_row(code: Code, goal: Value, value: Value, shared: bool) -> Value:
+    """A contiguous array of the row's shape. With `shared`, it is a copy unless it is the row itself."""
+    if isinstance(value.type, Array):
+        array = arrays.contiguous(code, value)
+    else:  # a list's dtype makes no difference to what is stored
+        array = conversions.from_nested(code, value, np.float64 if goal.type.kind is np.float64 else None)
+    if goal.type.rank == 1:
+        array = arrays.flat(code, array)
+    if array.type.rank != goal.type.rank:
+        raise Raises
+    for ours, theirs in zip(arrays.shape_of(goal), arrays.shape_of(array), strict=True):
+        code.fail_if(code.compare(ours, "!=", theirs))
+    data = code.variable(array.slots[0])
+    if shared:
+        with code.when(code.b.icmp_unsigned("!=", array.slots[0], goal.slots[0])):
+            code.b.store(arrays.copy(code, array).slots[0], data)
+    return arrays.view(array.type, code.b.load(data), arrays.shape_of(goal))
+
+
+@compiles(rows.store)
+def _store(code: Code, bank: Value, row: Value, value: Value, path: Value = NULL) -> Value:
+    rest = []
+    for field, member in list(_pairs(code, bank, value)):
+        index, given = _row(code, field, row), member.fields if is_tuple(member.type) else [member]
+        plain = all(isinstance(one.type, Number) for one in given)
+        if field.type.rank == 1 and not isinstance(member.type, Number):
+            raise Raises
+        if plain and field.type.rank <= 2:
+            _store_numbers(code, field, index, given)
+        else:
+            rest.append((arrays.row(code, field, index), member))
+    # One field's value may be a view of another field, so all are read before any is written.
+    for goal, source in [(goal, _as_row(code, goal, member, len(rest) > 1)) for goal, member in rest]:
+        if source.type.kind is not goal.type.kind:
+            arrays.copy_into(code, goal, source, exact=True)
+            continue
+        with code.when(code.b.icmp_unsigned("!=", source.slots[0], goal.slots[0])):  # usually it was changed in place
+            code.move(goal.slots[0], source.slots[0], arrays.bytes_of(code, goal))
+    return NULL
+
+
+@compiles(rows.keep)
+def _keep(code: Code, bank: Value, row: Value, value: Value, path: Value) -> Value:
+    changeable = any(isinstance(kind, Record) for kind in members(value.type))
+    return _store(code, bank, row, value) if changeable else NULL

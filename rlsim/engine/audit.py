@@ -1,0 +1,75 @@
+"""Stops an experiment whose runs depend on one another, by playing a few steps of one run again on its own."""
+
+from typing import Any
+
+import numpy as np
+
+from rlsim.compiler.reach import members
+from rlsim.contract.errors import RunError
+from rlsim.engine.outfit import BANKS, NEVER
+from rlsim.engine.simulation import Simulation
+
+_SPAN = 13  # steps; a prime, so that a counter with a short cycle is out of phase
+_GROWTH = 8  # of the step at which each audit begins
+
+
+class Entangled(RunError):
+    """A run gives other values alone than beside the others."""
+
+
+def _is_built_in(cls: type) -> bool:
+    return cls.__module__.partition(".")[0] in ("rlsim", "rlsim_plugins", "builtins")
+
+
+def _changeable(plugin: Any) -> list[str]:
+    """The attributes of a plugin's own classes that could hold what changes."""
+    names = {name for cls in type(plugin).__mro__ if not _is_built_in(cls) for name in vars(cls) if "__" not in name}
+    return [name for name, value in members(plugin, names).items() if isinstance(value, np.ndarray | list | dict | set)]
+
+
+class Audit:
+    """Call `begin` before each block and `end` after it. It needs snapshots of every plugin."""
+
+    def __init__(self, simulation: Simulation) -> None:
+        self._simulation, cast = simulation, simulation.cast
+        self._suspects = [role for role in BANKS if not _is_built_in(type(getattr(cast, role)))]
+        possible = (
+            simulation.audited
+            and self._suspects
+            and len(simulation.runs) > 1
+            and len(simulation.saveable) == len(BANKS)
+        )
+        self._due = simulation.step if possible else NEVER
+        self._under_way = False
+
+    def begin(self, last: int) -> int:
+        """Returns the step that the block must not go past. The final audit ends at `last`."""
+        step = self._simulation.step
+        self._under_way = step >= self._due
+        if not self._under_way:
+            return self._due
+        self._simulation.set_origin()
+        self._due = _GROWTH * (step + _SPAN)
+        if step + _SPAN < last:
+            self._due = min(self._due, last - _SPAN)
+        return step + _SPAN
+
+    def end(self) -> None:
+        if not self._under_way:
+            return
+        simulation = self._simulation
+        run = simulation.teams[0].runs[-1]
+        alone, together = simulation.replayed(range(run, run + 1)).snapshot(), simulation.snapshot()
+        row = run - simulation.runs.start
+        if not all(np.array_equal(values[0], together[path][row], equal_nan=True) for path, values in alone.items()):
+            raise Entangled(self._explanation(run))
+
+    def _explanation(self, run: int) -> str:
+        cast = self._simulation.cast
+        who = " or ".join(f"the {role} {cast.found[role].name}" for role in self._suspects)
+        places = [f"self.{name}" for role in self._suspects for name in _changeable(getattr(cast, role))]
+        return (
+            f"By step {self._simulation.step:,}, run {run} has other values when it is played alone, so the runs "
+            f"depend on one another. It seems that {who} has hidden state, in {', '.join([*places, 'a global'])} or a "
+            "random generator of its own. Keep what changes in the state or memory, and draw only from rng."
+        )
