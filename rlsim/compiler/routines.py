@@ -35,7 +35,7 @@ from rlsim.compiler.functions import COMPILERS, Declined
 from rlsim.compiler.library import REPLACEMENTS
 from rlsim.compiler.sequences import Generator, is_a
 from rlsim.compiler.source import Closure, Source
-from rlsim.compiler.types import INT, NOTHING, Constant, Foreign, Number, Struct, Type, general
+from rlsim.compiler.types import INT, NOTHING, Constant, Foreign, Number, Struct, Type, general, members
 
 _IMPURE = ("load", "save", "genfromtxt", "fromfile", "fromregex", "memmap", "set", "errstate", "printoptions")
 _MOST_TRIES = 100
@@ -233,6 +233,7 @@ class Compiler:
 
     def _compile(self, source: Source, types: tuple[Type, ...], key: Any) -> Routine:
         graph, assumed = graph_of(source.code, source.code.co_filename), dict[Any, Type]()
+        earlier: list[Flow] = []
         for _ in range(_MOST_TRIES):
             function, arguments = self._new_function(source, types)
             code = Code(self, function, self._checks(source, types))
@@ -246,8 +247,12 @@ class Compiler:
                 continue
             if not flow.stale:
                 break
+            earlier.append(flow)
         else:
             raise Unsupported("its variables keep changing type")
+        if any(one == Foreign() for kind in assumed.values() for one in members(kind)):  # made so in an earlier try
+            flow.causes += [cause for one in earlier for cause in one.causes]
+            code.causes += [cause for one in earlier for cause in one.code.causes]
         loose = [why for _, why in flow.causes] if source.is_ours else []
         causes = [] if source.is_ours else [f"{source.place(line)}: {why}" for line, why in sorted(flow.causes)]
         if isinstance(result, Foreign) and result.why and not source.is_ours:

@@ -262,6 +262,12 @@ class Student(Middle):
     def refuses_code_beyond_the_digest(self, n):
         return vectorised(n)  # here
 
+    def refuses_what_spoils_a_variable_of_a_loop(self, n):
+        total = 1.0
+        for _ in range(n):
+            total //= np.float32(2)  # here
+        return 1 if total < 0.5 else 0
+
     def refuses_recursion(self, n):
         return factorial(n)
 
