@@ -67,7 +67,8 @@ class Crew:
         finally:
             with self._lock:
                 self._playing.discard(thread)
-                _raise_in(thread, None)
+                if time.monotonic() > self._grace_ends:  # withdrawing one that was never sent hangs a profiler
+                    _raise_in(thread, None)
 
     def each(self, work: Callable[[T], Any], items: Iterable[T], threaded: bool) -> None:
         """Call `work` on each item, and wait for all. Work that needs the interpreter stays on the calling thread."""
