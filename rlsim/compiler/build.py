@@ -48,14 +48,18 @@ def _reached(routines: set[Routine], seen: set[Routine]) -> Iterator[Routine]:
             yield from _reached(routine.callees, seen)
 
 
-def _entry(compiler: Compiler, layout: Struct, name: str) -> Code:
+def _entry(compiler: Compiler, layout: Struct, known: list[int | None], name: str) -> Code:
     """`run(context, the object's words, integers…)`, which returns its doubts and leaves its result in the context."""
     method = getattr(layout.cls, name)
     count = method.__code__.co_argcount - 1
     function = ir.Function(ir.Module(), ir.FunctionType(WORD, [POINTER, POINTER, *[WORD] * count]), machine.ENTRY)
     code = Code(compiler, function, Checks.NONE)
+    passed = code.load(layout, function.args[1]).slots
+    this = Value(
+        layout, tuple(slot if value is None else WORD(value) for slot, value in zip(passed, known, strict=True))
+    )
     try:
-        result = compiler.call(code, method, code.load(layout, function.args[1]), *map(integer, function.args[2:]))
+        result = compiler.call(code, method, this, *map(integer, function.args[2:]))
         code.write(code.context, RESULT, result.slots[0] if result.slots else WORD(0))
         code.leave(code.b.load(code.doubts))
     except Raises:
@@ -64,9 +68,8 @@ def _entry(compiler: Compiler, layout: Struct, name: str) -> Code:
     return code
 
 
-def _try(
-    compiler: Compiler, layout: Struct, entry: str, stages: Mapping[str, bool]
-) -> tuple[Code, dict[str, list[str]]]:
+def _compile_stages(compiler: Compiler, layout: Struct, stages: Mapping[str, bool]) -> dict[str, list[str]]:
+    """Returns the causes for each stage that does not compile."""
     failures = {}
     for index, (name, compiles) in enumerate(stages.items()):
         method = Value(Constant(getattr(layout.cls, name)))
@@ -75,14 +78,15 @@ def _try(
             if causes := routine.causes or routine.loose:
                 failures[name] = causes
         compiler.stages[method.type.value] = functools.partial(_stage, index, method, compiles and name not in failures)
-    return _entry(compiler, layout, entry), failures
+    return failures
 
 
-def build(layout: Struct, entry: str, stages: Mapping[str, bool], digest: Digest) -> Built:
+def build(layout: Struct, known: list[int | None], entry: str, stages: Mapping[str, bool], digest: Digest) -> Built:
     compiler = Compiler(layout.cls, entry, digest)
     while True:
         try:
-            code, failures = _try(compiler, layout, entry, stages)
+            failures = _compile_stages(compiler, layout, stages)
+            code = _entry(compiler, layout, known, entry)
             break
         except Widened:
             compiler.routines.clear()

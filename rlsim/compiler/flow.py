@@ -55,6 +55,7 @@ class Flow:
         self.code, self.source, self.graph, self.assumed = code, source, graph, assumed
         self.instructions = Instructions(code, source, arguments)
         self.stale = False
+        self.incomplete = False  # an instruction was left out
         self.causes = [(line, why) for line, why in graph.causes]
         self._edges: dict[int, list[_Edge]] = {}
         self._headers: dict[int, _Header] = {}
@@ -204,6 +205,7 @@ class Flow:
                     self.code.fail()
                     return
             except Unsupported as error:
+                self.incomplete = True
                 self.causes += [(instruction.line, why) for why in error.args if why]
             except Exception as error:
                 self.causes.append((instruction.line, f"{INTERNAL} ({type(error).__name__}: {error})"))

@@ -1,6 +1,6 @@
 """Python's values as compiled code sees them: their types, and their slots as words.
 
-Numbers and arrays are passed at run time, so changing one does not recompile. Text is part of the type.
+Numbers and the contents of arrays are passed at run time, so changing one does not recompile. Text is part of the type.
 """
 
 import ctypes
@@ -16,6 +16,7 @@ import numpy as np
 
 from rlsim.compiler import reach
 from rlsim.compiler.types import (
+    BOOL,
     FLOAT_KINDS,
     INT,
     KINDS,
@@ -38,6 +39,7 @@ from rlsim.contract.rows import fields, is_record
 _LONGEST_TUPLE = 32  # a longer one is passed as a list is
 _LONGEST_SEARCH = 4096  # dicts and sets are searched in order
 _DEEPEST = 8
+_LONGEST_KNOWN = 1024  # a longer loop gains nothing from knowing its length
 LARGE_BYTES = 256 << 10
 
 
@@ -158,6 +160,31 @@ def signature(kind: Type, code: list[Any]) -> str:
             code.append(value)
             return "constant"
     return repr(kind)
+
+
+def known_slots(kind: Type, value: Any, parts: int = 0) -> Iterator[int | None]:
+    """For each slot of an attrs object, the value that is compiled in, or None. `parts` counts the enclosing ones.
+
+    Known lengths let LLVM drop most checks of indices, and known bools the branches that are not taken.
+    The outermost object's own arrays may have any number of rows.
+    """
+    match kind:
+        case Array():
+            lengths = [length if length <= _LONGEST_KNOWN else None for length in value.shape]
+            if parts == 1:
+                lengths[0] = None
+            yield from [None, *lengths]
+            yield from [] if kind.contiguous else [None] * kind.rank
+        case Struct(cls, items, names) if items:
+            for item, field in zip(items, fields_of(value, names), strict=True):
+                if parts == 0 and isinstance(item, Array):
+                    yield from [None] * len(item.slots)
+                    continue
+                yield from known_slots(item, field, parts + attrs.has(cls))
+        case Number() if kind == BOOL and parts > 1:
+            yield int(value)
+        case _:
+            yield from [None] * len(kind.slots)
 
 
 def _float_word(value: float) -> int:

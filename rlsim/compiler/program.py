@@ -27,7 +27,7 @@ from rlsim.compiler.context import (
     Doubt,
     Doubted,
 )
-from rlsim.compiler.layout import Addresses, Survey, aligned, pack, signature, type_of
+from rlsim.compiler.layout import Addresses, Survey, aligned, known_slots, pack, signature, type_of
 from rlsim.compiler.reach import Digest
 from rlsim.contract.errors import log
 
@@ -41,7 +41,7 @@ _threads = threading.local()
 
 
 class Program:
-    """The method `entry` of `example`, which takes integers, for any object with the same types as `example`.
+    """The method `entry` of `example`, which takes integers, for any object with the same types and shapes.
 
     `stages` are methods that it calls, each taking one integer and returning nothing. One that is marked False, or
     that turns out not to compile, runs in Python on the same arrays; `failures` gives the causes of the latter.
@@ -65,13 +65,14 @@ class Program:
             (repr((cache.versions(), self._entry, self.stages)), signature(self._layout, code), code, survey.code)
         )
         self._code_digest = digest.hex()
-        key = hashlib.sha256(repr((self._code_digest, machine.processor())).encode()).hexdigest()[:32]
+        known = list(known_slots(self._layout, example))
+        key = hashlib.sha256(repr((self._code_digest, known, machine.processor())).encode()).hexdigest()[:32]
         if key not in _loaded:
             if (built := cache.load(key)) is None:
                 from rlsim.compiler.build import build  # imports Numba
 
                 log.info("Compiling %s. This takes a few seconds, the first time only.", self._title)
-                cache.save(key, built := build(self._layout, self._entry, self.stages, digest))
+                cache.save(key, built := build(self._layout, known, self._entry, self.stages, digest))
             _loaded[key] = built, machine.load(built.code, getattr(example, self._entry).__code__.co_argcount - 1)
         _loaded.move_to_end(key)
         built, self.function = _loaded[key]

@@ -16,7 +16,7 @@ from rlsim.compiler import callbacks, functions, primitives, reach  # noqa: F401
 from rlsim.compiler.attributes import RANDOM, Method
 from rlsim.compiler.bytecode import graph_of
 from rlsim.compiler.constants import Constants
-from rlsim.compiler.context import Doubt
+from rlsim.compiler.context import INTERNAL, Doubt
 from rlsim.compiler.emitter import (
     POINTER,
     SLOTS,
@@ -259,6 +259,9 @@ class Compiler:
             causes.append(f"{source.place(source.code.co_firstlineno)}: in what it returns, {result.why}")
             result = Foreign()
         causes = list(dict.fromkeys([*causes, *code.causes]))
+        blamed_on_caller = any(one == Foreign() for kind in types for one in members(kind))
+        if flow.incomplete and not (causes or loose or blamed_on_caller):
+            causes = [f"{source.place(source.code.co_firstlineno)}: {INTERNAL} (a cause was lost)"]
         return Routine(
             function, result, code.finish(), code.has_loops, code.allocations > 0, code.callees, causes, loose
         )

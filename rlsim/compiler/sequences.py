@@ -138,9 +138,9 @@ def item(code: Code, sequence: Value, index: Any) -> Value:
     return picked
 
 
-def in_range(code: Code, index: Any, count: Any, checked: bool = False) -> Any:
+def in_range(code: Code, index: Any, count: Any) -> Any:
     """An index from the end, as one from the start."""
-    if code.checks == Checks.NONE and not checked:
+    if code.checks == Checks.NONE:
         return index
     index = code.b.select(code.compare(index, "<", 0), code.add(index, count), index)
     code.fail_if(code.b.icmp_unsigned(">=", index, count))
