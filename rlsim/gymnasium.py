@@ -9,11 +9,11 @@ from rlsim.contract.errors import import_extra
 import_extra("gymnasium", "gymnasium")
 
 from rlsim.interop.adapter import Adapter  # noqa: E402
-from rlsim.interop.exported import register  # noqa: E402
 from rlsim.interop.frames import frame  # noqa: E402
 from rlsim.interop.info import InfoReader, never_given  # noqa: E402
 from rlsim.interop.masks import MaskReader  # noqa: E402
 from rlsim.interop.record import Record  # noqa: E402
+from rlsim.interop.registration import register  # noqa: E402
 from rlsim.interop.registry import make, vet  # noqa: E402
 from rlsim.interop.seeding import GlobalGenerators, seed_spaces  # noqa: E402
 from rlsim.interop.spaces import flattener, from_gymnasium, problem_of, to_gymnasium, unflattener  # noqa: E402

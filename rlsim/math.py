@@ -16,9 +16,9 @@ from rlsim.contract.math import (
     sigmoid,
     sin,
     sincos,
-    single,
     sqrt,
     tanh,
+    to_float32,
     wrap,
 )
 
@@ -38,7 +38,7 @@ __all__ = [
     "sigmoid",
     "sin",
     "sincos",
-    "single",
+    "to_float32",
     "sqrt",
     "tanh",
     "wrap",

@@ -67,3 +67,7 @@ def assert_all_deflated(path):
                 assert (mask, len(zlib.decompress(data))) == (0, math.prod(dataset.chunks) * dataset.dtype.itemsize), (
                     name
                 )
+
+
+def paths_below(recording, *groups):
+    return [path for path in recording.reader.datasets if path.startswith(tuple(f"{group}/" for group in groups))]

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from rlsim.analysis.tally import tally
-from rlsim.contract.spaces import Array, Dimension, is_whole
-from rlsim.history.history import History
+from rlsim.contract.spaces import Array, Dimension, is_integer
+from rlsim.runs.recording import Recording
 
 _BINS = 36
 _SAMPLE = 4000  # rewards of one action
 
 
-def _played(history: History, run: int | None) -> Iterator[Array]:
+def _played(recording: Recording, run: int | None) -> Iterator[Array]:
     """The actions in blocks, without the rows past a run's end."""
-    lengths = history.lengths[history.pick_runs(run)]
-    for span, block in history.blocks(["action"], run):
+    lengths = recording.lengths[recording.pick_runs(run)]
+    for span, block in recording.blocks(["action"], run):
         actions = block["action"]
         if span.stop <= lengths.min():
             yield actions.reshape(-1, *actions.shape[2:])
@@ -24,12 +24,12 @@ def _played(history: History, run: int | None) -> Iterator[Array]:
             yield actions[np.arange(span.start, span.stop)[:, None] < lengths]
 
 
-def visits(history: History, run: int | None) -> Array:
+def visits(recording: Recording, run: int | None) -> Array:
     """How often each Discrete action was played, in one run or in all."""
-    count = history.problem.choices
-    if history.problem.bandit:
-        return np.asarray(tally(history).visits[history.pick_runs(run)].sum(axis=0))
-    return sum((np.bincount(actions, minlength=count) for actions in _played(history, run)), np.zeros(count, int))
+    count = recording.problem.choices
+    if recording.problem.bandit:
+        return np.asarray(tally(recording).visits[recording.pick_runs(run)].sum(axis=0))
+    return sum((np.bincount(actions, minlength=count) for actions in _played(recording, run)), np.zeros(count, int))
 
 
 def _edges(element: Dimension, whole: bool) -> Array:
@@ -39,12 +39,12 @@ def _edges(element: Dimension, whole: bool) -> Array:
     return np.linspace(low, high, _BINS + 1)
 
 
-def histogram(history: History, run: int | None) -> tuple[Array, list[Array]]:
+def histogram(recording: Recording, run: int | None) -> tuple[Array, list[Array]]:
     """Counts of the actions of a bounded space, and each element's edges. Those outside count as they were applied."""
-    space = history.problem.actions
-    edges = [_edges(element, is_whole(space)) for element in space.elements]
+    space = recording.problem.actions
+    edges = [_edges(element, is_integer(space)) for element in space.elements]
     counts = np.zeros([len(one) - 1 for one in edges], int)
-    for actions in _played(history, run):
+    for actions in _played(recording, run):
         cells = np.zeros(len(actions), np.intp)
         for values, element, own, bins in zip(actions.T, space.elements, edges, counts.shape, strict=True):
             places = np.floor((values - own[0]) * (bins / (own[-1] - own[0])))
@@ -55,12 +55,12 @@ def histogram(history: History, run: int | None) -> tuple[Array, list[Array]]:
     return counts, edges
 
 
-def sample_rewards(history: History, run: int, actions: Array, played: Array) -> list[Array]:
+def sample_rewards(recording: Recording, run: int, actions: Array, played: Array) -> list[Array]:
     """Each of some actions' rewards: all of them, or where there are many, a uniform sample. `played` counts them."""
     chances, rng = np.zeros(len(played), np.float32), np.random.default_rng(0)
     chances[actions] = _SAMPLE / played[actions]
     taken, paid = [], []
-    for span, block in history.blocks(["action", "reward"], run):
+    for span, block in recording.blocks(["action", "reward"], run):
         kept = np.flatnonzero(rng.random(len(span), np.float32) < chances.take(block["action"][:, 0]))
         taken.append(block["action"][kept, 0])
         paid.append(block["reward"][kept, 0])

@@ -4,18 +4,21 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import attrs
 import numpy as np
 
 from rlsim.analysis import measures
 from rlsim.analysis.intervals import Interval, mean_interval
+from rlsim.analysis.labels import labels_for, short_paths
 from rlsim.analysis.returns import WINDOW
-from rlsim.analysis.samples import Gap, chance_of_beating, interquartile_mean, paired_gap, unpaired_gap
+from rlsim.analysis.statistics import Gap, chance_of_beating, interquartile_mean, paired_gap, unpaired_gap
 from rlsim.contract.errors import InputError
 from rlsim.contract.spaces import Array
-from rlsim.history.history import History
+from rlsim.runs.recording import Recording, Source, open_all
 
+_MOST_LABELLED = 100  # finding what tells recordings apart takes time that grows as the square of their number
 _RISK = 0.05  # of calling any one of all the possible pairs apart by chance
 
 
@@ -24,7 +27,7 @@ class Scores:
     """One recording's measures, each with a number for each run."""
 
     name: str
-    history: History
+    recording: Recording
     final: Array
     regret: Array | None
     steps_to_solve: Array | None
@@ -67,23 +70,23 @@ class Comparison:
     notes: list[str]
 
 
-def score(histories: Sequence[History], names: Sequence[str]) -> tuple[str, list[Scores]]:
+def score(recordings: Sequence[Recording], names: Sequence[str]) -> tuple[str, list[Scores]]:
     """What final performance is for these recordings, in words, and their scores."""
-    for history in histories:
-        if history.problem.endless != histories[0].problem.endless:
+    for recording in recordings:
+        if recording.problem.endless != recordings[0].problem.endless:
             raise InputError(
-                f"Only one of {histories[0].path} and {history.path} has episodes, so no measure fits both. "
+                f"Only one of {recordings[0].path} and {recording.path} has episodes, so no measure fits both. "
                 "Compare them separately."
             )
-    units = {history.problem.reward_unit for history in histories}
+    units = {recording.problem.reward_unit for recording in recordings}
     unit = f" in {min(units)}" if len(units) == 1 and min(units) else ""
-    if any(history.counts.episodes for history in histories):
+    if any(recording.episode_count for recording in recordings):
         words, final = f"mean return{unit} over the last {WINDOW} episodes", measures.returns_so_far
     else:
         words, final = f"mean reward{unit} a step over the last tenth", measures.final_rewards
     return words, [
         Scores(name, one, final(one), measures.total_regret(one), measures.steps_to_solve(one))
-        for name, one in zip(names, histories, strict=True)
+        for name, one in zip(names, recordings, strict=True)
     ]
 
 
@@ -95,8 +98,8 @@ def _entry(rank: int, scores: Scores) -> Entry:
     return Entry(
         rank=rank,
         name=scores.name,
-        file=scores.history.path,
-        runs=scores.history.runs,
+        file=scores.recording.path,
+        runs=scores.recording.runs,
         final=mean_interval(scores.final),
         interquartile_mean=interquartile_mean(scores.final),
         regret=known_mean(scores.regret),
@@ -106,8 +109,8 @@ def _entry(rank: int, scores: Scores) -> Entry:
 
 
 def _pair(first: Scores, second: Scores, risk: float) -> Pair:
-    seed = first.history.header.seed
-    paired = seed is not None and seed == second.history.header.seed
+    seed = first.recording.header.seed
+    paired = seed is not None and seed == second.recording.header.seed
     gap = paired_gap if paired else unpaired_gap
 
     def known_gap(ours: Array | None, theirs: Array | None) -> Gap | None:
@@ -144,30 +147,35 @@ def _verdicts(pairs: Sequence[Pair], count: int) -> Iterator[str]:
 
 
 def _caveats(ranked: Sequence[Scores], pairs: Sequence[Pair]) -> Iterator[str]:
-    histories = [scores.history for scores in ranked]
-    if single := [scores.name for scores in ranked if scores.history.runs == 1]:
-        yield f"There is only one run, which gives no interval, of: {_some(single)}. Record more with --runs."
+    recordings = [scores.recording for scores in ranked]
+    if single := [scores.name for scores in ranked if scores.recording.runs == 1]:
+        yield f"There is only one run, which gives no interval, of: {_some(single)}. Record more with `runs=`."
     if not all(pair.paired for pair in pairs):
-        yield "Where seeds differ, runs are not paired. One --seed for all usually narrows the differences."
-    if len({history.runs for history in histories}) > 1 and any(pair.paired for pair in pairs):
+        yield "Where seeds differ, runs are not paired. One `seed=` for all usually narrows the differences."
+    if len({recording.runs for recording in recordings}) > 1 and any(pair.paired for pair in pairs):
         yield "The numbers of runs differ, and a paired difference uses only the runs that both have."
-    if short := [scores.name for scores in ranked if not scores.history.complete]:
+    if short := [scores.name for scores in ranked if not scores.recording.complete]:
         yield f"These have not spent their budget: {_some(short)}."
-    elif len({history.header.budget.episodes or -history.steps for history in histories}) > 1:
+    elif len({recording.header.budget.episodes or -recording.steps for recording in recordings}) > 1:
         yield "The budgets differ, so some had longer to learn, and to gather regret."
-    if len({getattr(history.header.environment, "name", None) for history in histories}) > 1:
+    if len({getattr(recording.header.environment, "name", None) for recording in recordings}) > 1:
         yield "The environments differ, so their rewards may not be comparable."
-    stamps = {(role, one.name, one.source) for history in histories for role, one in history.header.stamps.items()}
-    if len(stamps) > len({(role, name) for role, name, _ in stamps}):
+    sources = {
+        (role, one.name, one.source) for recording in recordings for role, one in recording.header.plugins.items()
+    }
+    if len(sources) > len({(role, name) for role, name, _ in sources}):
         yield "Some were recorded with different versions of one plugin's source. `rlsim diff` shows which."
     if any(one.steps_to_solve is not None and 0 < np.isnan(one.steps_to_solve).mean() < 1 for one in ranked):
         yield "Steps to solve counts only the runs that solved it."
 
 
-def compare(histories: Sequence[History], names: Sequence[str]) -> Comparison:
-    named = dict(zip(names, histories, strict=True))
+def compare(*recordings: Source | Sequence[Source], plugins: Any = ()) -> Comparison:
+    """Rank recordings, or folders of them, by final performance. Runs are paired where the seeds match."""
+    distinct = list({one.path.resolve(): one for one in open_all(recordings, plugins)}.values())
+    names = labels_for(distinct) if len(distinct) <= _MOST_LABELLED else short_paths(distinct)
+    named = dict(zip(names, distinct, strict=True))
     empty = [name for name in named if not named[name].steps]  # as a sweep's failed cells may be
-    if not (named := {name: history for name, history in named.items() if history.steps}):
+    if not (named := {name: recording for name, recording in named.items() if recording.steps}):
         raise InputError("None of these recordings has any steps yet, so there is nothing to compare.")
     measure, scores = score(list(named.values()), list(named))
     ranked = sorted(scores, key=lambda one: -one.final.mean())

@@ -12,8 +12,7 @@ from rlsim.analysis.intervals import Moments
 from rlsim.analysis.returns import numbered
 from rlsim.contract.errors import InputError, unknown
 from rlsim.contract.spaces import Array, Discrete, dataset_name, element_names
-from rlsim.history.episodes import episode_blocks
-from rlsim.history.history import History
+from rlsim.runs.recording import Recording
 
 _POINTS = 250
 _SMOOTHED_POINTS = 1000  # overlapping windows are no noisier for being many
@@ -45,13 +44,12 @@ class Curve:
     runs: Array  # how many have a number there
 
 
-def all_series(history: History) -> list[Series]:
-    problem, unit = history.problem, history.problem.reward_unit
+def all_series(recording: Recording) -> list[Series]:
+    problem, unit = recording.problem, recording.problem.reward_unit
     found = [Series("reward", "step", "reward", unit), Series("probability", "step", "probability")]
-    if history.counts.episodes:
-        learned = [path.removeprefix("episodes/") for path in history.below("episodes/learning")]
+    if recording.episode_count:
         found += [Series("return", "episode", "total_reward", unit), Series("length", "episode", "length", "steps")]
-        found += [Series(column.removeprefix("learning/"), "episode", column) for column in learned]
+        found += [Series(column.removeprefix("learning/"), "episode", column) for column in recording.reports]
     found += [Series(name, "step", f"info/{name}", unit * (name == "regret")) for name in problem.info]
     for column, space in ("observation", problem.observations), ("action", problem.actions):
         if isinstance(space, Discrete):
@@ -62,10 +60,10 @@ def all_series(history: History) -> list[Series]:
     return found
 
 
-def find_series(history: History, name: str) -> Series:
+def find_series(recording: Recording, name: str) -> Series:
     """By its name, or where two share one, by a path such as "info/length" or "action/speed"."""
-    found = all_series(history)
-    if (key := dataset_name(name.removeprefix("info/"))) in history.problem.info and "." in key:
+    found = all_series(recording)
+    if (key := dataset_name(name.removeprefix("info/"))) in recording.problem.info and "." in key:
         name = f"info/{key}"
     for one in found:
         if name in (one.name, one.column if one.element is None else f"{one.column}/{one.name}"):
@@ -73,17 +71,15 @@ def find_series(history: History, name: str) -> Series:
     raise unknown("recorded number", name, {one.name for one in found})
 
 
-def episode_counts(history: History) -> Array:
+def episode_counts(recording: Recording) -> Array:
     """How many episodes each run has finished."""
-    blocks = episode_blocks(history, ["episodes/run"])
-    return sum(
-        (np.bincount(block["episodes/run"], minlength=history.runs) for block in blocks), np.zeros(history.runs, int)
-    )
+    blocks = recording.episode_blocks(["run"])
+    return sum((np.bincount(block["run"], minlength=recording.runs) for block in blocks), np.zeros(recording.runs, int))
 
 
-def _step_pieces(history: History, series: Series, edges: Array) -> Iterator[tuple[slice, Array, Array]]:
+def _step_pieces(recording: Recording, series: Series, edges: Array) -> Iterator[tuple[slice, Array, Array]]:
     """Sums and counts of the finite values between edges, a block at a time."""
-    for span, block in history.blocks([series.column], steps=slice(0, int(edges[-1]))):
+    for span, block in recording.blocks([series.column], steps=slice(0, int(edges[-1]))):
         values = block[series.column] if series.element is None else block[series.column][..., series.element]
         first, last = np.searchsorted(edges, [span.start, span.stop - 1], side="right") - 1
         cuts = np.maximum(edges[first : last + 1] - span.start, 0)
@@ -96,28 +92,29 @@ def _step_pieces(history: History, series: Series, edges: Array) -> Iterator[tup
         yield slice(first, last + 1), sums + series.start * counts, counts
 
 
-def _episode_pieces(history: History, series: Series, edges: Array) -> Iterator[tuple[slice, Array, Array]]:
-    shape = len(edges) - 1, history.runs
-    for block in numbered(history, [series.column]):
+def _episode_pieces(recording: Recording, series: Series, edges: Array) -> Iterator[tuple[slice, Array, Array]]:
+    shape = len(edges) - 1, recording.runs
+    for block in numbered(recording, [series.column]):
         kept = (block["number"] < edges[-1]) & np.isfinite(block[series.column])
-        cells = (np.searchsorted(edges, block["number"][kept], side="right") - 1) * history.runs + block["run"][kept]
+        cells = (np.searchsorted(edges, block["number"][kept], side="right") - 1) * recording.runs + block["run"][kept]
         sums, counts = (np.bincount(cells, one, shape[0] * shape[1]) for one in (block[series.column][kept], None))
         yield slice(None), sums.reshape(shape), counts.reshape(shape)
 
 
-def _totalled(history: History, series: Series) -> bool:
-    return series.per == "step" and f"totals/{series.column}" in history.columns
+def _totalled(recording: Recording, series: Series) -> bool:
+    return not recording.keeps_steps and series.per == "step" and series.column.partition("/")[0] in ("reward", "info")
 
 
-def _totals(history: History, series: Series, edges: Array) -> tuple[Array, Array]:
+def _totals(recording: Recording, series: Series, edges: Array) -> tuple[Array, Array]:
     """Each run's sum and count of values before each edge. The first edge is 0."""
-    sums, counts = np.zeros((2, len(edges), history.runs))
-    if _totalled(history, series):
-        for index, row in enumerate(np.searchsorted(history.read("totals/step"), edges[1:]).tolist(), 1):
-            sums[index], counts[index] = history.read(f"totals/{series.column}", range(row, row + 1))[0], edges[index]
+    sums, counts = np.zeros((2, len(edges), recording.runs))
+    if _totalled(recording, series):
+        for index, step in enumerate(edges[1:].tolist(), 1):
+            sums[index] = recording.total_at(series.column, step)
+            counts[index] = step
         return sums, counts
     pieces = _step_pieces if series.per == "step" else _episode_pieces
-    for rows, more, counted in pieces(history, series, edges):
+    for rows, more, counted in pieces(recording, series, edges):
         sums[1:][rows] += more
         counts[1:][rows] += counted
     return sums.cumsum(axis=0, out=sums), counts.cumsum(axis=0, out=counts)
@@ -129,31 +126,31 @@ def _over_runs(start: Array, stop: Array, values: Array) -> Curve:
 
 
 def curve(
-    history: History, series: Series, *, smooth: int | None = None, log: bool = False, cumulative: bool = False
+    recording: Recording, series: Series, *, smooth: int | None = None, log: bool = False, cumulative: bool = False
 ) -> Curve:
     """Windows lie end to end, or with `smooth` each reaches that far back. With `log` they widen as they go.
 
     The curve ends with the shortest run. Beyond it, the mean would be of the runs that happened to last.
     """
-    lengths = history.lengths if series.per == "step" else episode_counts(history)
+    lengths = recording.lengths if series.per == "step" else episode_counts(recording)
     if not lengths.any():
-        raise InputError(f"{history.path} has no {series.per}s yet.")
+        raise InputError(f"{recording.path} has no {series.per}s yet.")
     end, points = (
         int(lengths[lengths > 0].min()),
-        max(2, min(_SMOOTHED_POINTS if smooth else _POINTS, _CELLS // history.runs)),
+        max(2, min(_SMOOTHED_POINTS if smooth else _POINTS, _CELLS // recording.runs)),
     )
     width = -(-end // points)
     spaced = np.geomspace(1, end, points).round() if log else np.arange(width, end - width // 2, width)
     stop = np.unique(np.append(spaced, end).astype(np.int64))
     start = np.maximum(stop - min(smooth, end), 0) if smooth else np.append(0, stop[:-1])
-    if _totalled(history, series):  # such a file only knows the totals at its marks
-        marks = np.append(0, history.read("totals/step"))
+    if _totalled(recording, series):  # such a file only knows the totals at its summary steps
+        marks = np.append(0, recording.summary_steps)
         stop = np.setdiff1d(marks[np.searchsorted(marks, stop, side="right") - 1], [0])
         wanted = np.maximum(stop - min(smooth, end), 0) if smooth else np.append(0, stop[:-1])
         start = marks[np.searchsorted(marks, wanted, side="right") - 1]
     start = start * (not cumulative)
     edges = np.union1d(start, stop)
-    sums, counts = _totals(history, series, edges)
+    sums, counts = _totals(recording, series, edges)
     before, after = np.searchsorted(edges, start), np.searchsorted(edges, stop)
     values, counted = sums[after] - sums[before], counts[after] - counts[before]
     values[(counted == 0) | (lengths == 0)] = np.nan

@@ -7,10 +7,11 @@ import attrs
 import numpy as np
 
 from rlsim.analysis.intervals import Interval, Moments, mean_interval
+from rlsim.analysis.measures import last_tenth
 from rlsim.analysis.returns import WINDOW, final_returns, solved_at
 from rlsim.analysis.tally import MOST_CELLS, tally
 from rlsim.contract.spaces import Array, Discrete, with_space
-from rlsim.history.history import History
+from rlsim.runs.recording import Recording, Source
 
 _RECENT_STEPS = 1_000_000  # over all runs
 
@@ -53,28 +54,27 @@ def _mean(values: Array) -> float:
     return float(known.mean()) if known.size else math.nan
 
 
-def _recent(history: History) -> tuple[int, dict[str, float]]:
-    names, end = ["reward", *(f"info/{name}" for name in history.problem.info)], int(history.lengths.min())
-    if history.header.keep == "steps":
-        count = min(math.ceil(end / 10), max(1, _RECENT_STEPS // history.runs))
-        rows = history.read_many([f"steps/{name}" for name in names], range(end - count, end))
-        return count, {name.removeprefix("info/"): _mean(rows[f"steps/{name}"]) for name in names if count}
-    marks = history.read("totals/step")
-    first, last = np.searchsorted(marks, [0.9 * min(end, marks[-1] if len(marks) else 0), end], side="right") - 1
-    if not 0 <= first < last:
+def _recent(recording: Recording) -> tuple[int, dict[str, float]]:
+    names = ["reward", *(f"info/{name}" for name in recording.problem.info)]
+    end = int(recording.lengths.min())
+    if not end:
         return 0, {}
-    rows, count = (
-        history.read_many([f"totals/{name}" for name in names], range(first, last + 1)),
-        int(marks[last] - marks[first]),
-    )
-    return count, {
-        name.removeprefix("info/"): float(np.mean(one[-1] - one[0])) / count
-        for name, one in zip(names, rows.values(), strict=True)
-    }
+    if recording.keeps_steps:
+        count = min(math.ceil(end / 10), max(1, _RECENT_STEPS // recording.runs))
+        means = [_mean(recording.column(name, steps=range(end - count, end))) for name in names]
+    else:
+        last = int(recording.summary_steps[recording.summary_steps <= end][-1])
+        if not (first := last_tenth(end)) or first == last:
+            return 0, {}
+        count = last - first
+        means = [
+            float(np.mean(recording.total_at(name, last) - recording.total_at(name, first))) / count for name in names
+        ]
+    return count, {name.removeprefix("info/"): mean for name, mean in zip(names, means, strict=True)}
 
 
-def _with_favourite(summary: Summary, history: History, space: Discrete) -> Summary:
-    counted = tally(history, exact=False)
+def _with_favourite(summary: Summary, recording: Recording, space: Discrete) -> Summary:
+    counted = tally(recording, exact=False)
     if not counted.visits.any():
         return summary
     most_played, pooled = counted.visits.argmax(axis=1), counted.pooled()
@@ -85,12 +85,12 @@ def _with_favourite(summary: Summary, history: History, space: Discrete) -> Summ
     return attrs.evolve(summary, most_played=(most_played + space.start).tolist(), favourite=favourite)
 
 
-def _with_returns(summary: Summary, history: History) -> Summary:
-    finals, threshold = final_returns(history), history.problem.solved
+def _with_returns(summary: Summary, recording: Recording) -> Summary:
+    finals, threshold = final_returns(recording), recording.problem.solved
     solved = (
         None
         if threshold is None
-        else [count if count > 0 else None for count in solved_at(history, threshold)[0].tolist()]
+        else [count if count > 0 else None for count in solved_at(recording, threshold)[0].tolist()]
     )
     overall = mean_interval(finals[~np.isnan(finals)])
     return attrs.evolve(summary, final_returns=finals.tolist(), final_return=overall, solved_at=solved)
@@ -109,8 +109,8 @@ def _solving(summary: Summary, threshold: float) -> str:
     return f"Solved in {len(counts):,} of {summary.runs:,} runs, with {goal}, after {spread}."
 
 
-def _lines(summary: Summary, history: History) -> Iterator[str]:
-    problem = history.problem
+def _lines(summary: Summary, recording: Recording) -> Iterator[str]:
+    problem = recording.problem
     unit = f" in {problem.reward_unit}" if problem.reward_unit else ""
     if best := summary.favourite:
         share = f", in {best.runs:,} of {summary.runs:,} runs" if summary.runs > 1 else ""
@@ -131,20 +131,25 @@ def _lines(summary: Summary, history: History) -> Iterator[str]:
         yield "No steps have been recorded."
 
 
-def summarize(history: History) -> Summary:
-    lengths, problem = history.lengths, history.problem
-    rates = history.read("runs/total_reward")[lengths > 0] / lengths[lengths > 0]
-    recent_steps, recent = _recent(history)
+def summarize(recording: Recording) -> Summary:
+    lengths, problem = recording.lengths, recording.problem
+    rates = recording.total_rewards[lengths > 0] / lengths[lengths > 0]
+    recent_steps, recent = _recent(recording)
     summary = Summary(
-        runs=history.runs,
+        runs=recording.runs,
         steps=int(lengths.sum()),
-        episodes=history.counts.episodes,
+        episodes=recording.episode_count,
         reward_per_step=mean_interval(rates) if len(rates) else None,
         recent_steps=recent_steps,
         recent=recent,
     )
-    if problem.bandit and isinstance(problem.actions, Discrete) and problem.choices * history.runs <= MOST_CELLS:
-        summary = _with_favourite(summary, history, problem.actions)
+    if problem.bandit and isinstance(problem.actions, Discrete) and problem.choices * recording.runs <= MOST_CELLS:
+        summary = _with_favourite(summary, recording, problem.actions)
     if summary.episodes:
-        summary = _with_returns(summary, history)
-    return attrs.evolve(summary, lines=list(_lines(summary, history)))
+        summary = _with_returns(summary, recording)
+    return attrs.evolve(summary, lines=list(_lines(summary, recording)))
+
+
+def info(path: Source) -> Summary:
+    """What a recording's agent learned."""
+    return summarize(Recording(path))

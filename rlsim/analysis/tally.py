@@ -6,7 +6,7 @@ import numpy as np
 
 from rlsim.contract.errors import InputError
 from rlsim.contract.spaces import Array
-from rlsim.history.history import History
+from rlsim.runs.recording import Recording
 
 MOST_CELLS = 50_000_000  # runs times actions
 
@@ -36,24 +36,20 @@ def _of_block(actions: Array, rewards: Array, choices: int) -> Tally:
     return Tally(*(values.reshape(runs, choices) for values in (visits, means, squares)))
 
 
-def tally(history: History, exact: bool = True) -> Tally:
+def tally(recording: Recording, exact: bool = True) -> Tally:
     """On a bandit the last snapshot holds most or all of it. Unless `exact`, nothing is simulated to add the rest."""
-    shape, paths = (history.runs, history.problem.choices), [f"snapshots/engine/{name}" for name in Tally._fields]
-    if (
-        all(path in history.columns and history.columns[path].cell == shape[1:] for path in paths)
-        and history.counts.snapshots
-    ):
-        last = history.read_many(
-            ["snapshots/step", *paths], range(history.counts.snapshots - 1, history.counts.snapshots)
-        )
-        total, step = Tally(*(last[path][0] for path in paths)), int(last["snapshots/step"][0])
+    shape = recording.runs, recording.problem.choices
+    latest = recording.latest_totals(*Tally._fields)
+    if latest and all(values.shape == shape for values in latest[1]):
+        step = latest[0]
+        total = Tally(*latest[1])
     elif 0 < shape[0] * shape[1] <= MOST_CELLS:
-        total, step = Tally(np.zeros(shape, np.int64), np.zeros(shape), np.zeros(shape)), 0
+        step = 0
+        total = Tally(np.zeros(shape, np.int64), np.zeros(shape), np.zeros(shape))
     else:
         raise InputError(f"Counting actions needs Discrete ones, and at most {MOST_CELLS:,} over all runs.")
-    for _, block in (
-        history.blocks(["action", "reward"], steps=slice(step, None)) if exact or history.header.keep == "steps" else ()
-    ):
-        more = _of_block(block["action"], block["reward"], shape[1])
-        total = Tally(*map(np.stack, zip(total, more, strict=True))).pooled()
+    if exact or recording.keeps_steps:
+        for _, block in recording.blocks(["action", "reward"], steps=slice(step, None)):
+            more = _of_block(block["action"], block["reward"], shape[1])
+            total = Tally(*map(np.stack, zip(total, more, strict=True))).pooled()
     return total

@@ -2,25 +2,26 @@
 
 import logging
 import logging.handlers
-from typing import Any
 
 import numpy as np
 
 from rlsim.authoring.trial import Failed, Skipped, Trial, difference, field_that_differs, final
 from rlsim.contract import spaces
-from rlsim.contract.agent import Step, learner
-from rlsim.contract.errors import InputError, RunError, log
-from rlsim.contract.rng import AGENT, AGENT_START, POLICY_START
-from rlsim.contract.rows import load, store
-from rlsim.engine import banks
-from rlsim.history.rebuild import replay_from
+from rlsim.contract.agent import learner
+from rlsim.contract.errors import InputError, RunError, logger
+from rlsim.contract.plugin import HELD
+from rlsim.contract.rng import AGENT, run_keys
+from rlsim.engine.buffers import allocate_steps, fill_steps
+from rlsim.engine.loop import learn_from, load_step
+from rlsim.engine.templates import Template, as_recorded
+from rlsim.runs.resimulation import resimulation_at
 
 _ROUNDING = 1e-5  # `math` and NumPy may round otherwise when compiled, and observations are float32
 _KEEP = "Keep all that changes in the {held}, not in a global, a class attribute, a setting or a cached_property."
 
 
 def _keep(trial: Trial) -> str:
-    return _KEEP.format(held=banks.HELD[trial.role])
+    return _KEEP.format(held=HELD[trial.role])
 
 
 def runs(trial: Trial) -> None:
@@ -38,13 +39,13 @@ def within_spaces(trial: Trial) -> None:
     problem = trial.reference.problem
     space, names = problem.observations, spaces.element_names(problem.observations)
     bounds = np.array([(element.low, element.high) for element in space.elements]).T
-    low, high = bounds if spaces.is_whole(space) else bounds.astype(space.dtype)  # rounded as the values are
+    low, high = bounds if spaces.is_integer(space) else bounds.astype(space.dtype)  # rounded as the values are
     for run in range(trial.reference.runs):
         steps = trial.reference.transitions(run, flat=True)
-        for seen in (one.reshape(len(steps), -1) for one in (steps.observation, steps.next_observation)):
-            for step, element in np.argwhere((seen < low) | (seen > high))[:1]:
+        for observations in (one.reshape(len(steps), -1) for one in (steps.observation, steps.next_observation)):
+            for step, element in np.argwhere((observations < low) | (observations > high))[:1]:
                 raise Failed(
-                    f"At step {step}, the observation's {names[element] or element} is {seen[step, element]!s}, "
+                    f"At step {step}, the observation's {names[element] or element} is {observations[step, element]!s}, "
                     f"outside {low[element]:g} to {high[element]:g}. Widen the Dimension in describe(), or clip it."
                 )
         if problem.binary_rewards and not np.isin(steps.reward, (0, 1)).all():
@@ -68,30 +69,23 @@ def hidden_state(trial: Trial) -> None:
 
 def rebuilt_memory(trial: Trial) -> None:
     """Folds `learn` over the recorded steps, without ever calling `act`."""
-    cast, steps = trial.cast(), trial.reference.transitions(0, flat=True)
-    starts = {"policy": POLICY_START, "agent": AGENT_START}
-    held = {}
-    for role, stream in starts.items():
-        start = getattr(cast, role).start(trial.rng(0, stream))
-        start, widths = () if start is None else start, banks.recorded_types(trial.reference.columns)
-        held[role] = banks.make_bank(start, 1, role, widths)
-        store(held[role], 0, start, role)
-    if not banks.can_save(cast.policy, held["policy"]):
+    plugins = trial.fresh_plugins()
+    keys = run_keys(trial.seed, range(1))
+    types = as_recorded(trial.reference.reader.snapshot_types)
+    policy, agent = (
+        Template.of(role, plugins.refs[role].name, getattr(plugins, role), keys[0]) for role in ("policy", "agent")
+    )
+    memory = policy.started(keys, types)
+    notes = agent.started(keys, types)
+    if not policy.can_save(memory):
         raise Skipped("the memory holds a foreign object; define save() and load() to have it checked")
-    wide, done = (spaces.zeros(space).dtype for space in (cast.problem.observations, cast.problem.actions))
-    every = np.ones((len(steps), cast.problem.mask_size), np.uint8)
-    fields: dict[str, Any] = {name: getattr(steps, name) for name in Step._fields}
-    fields |= {name: every for name in ("allowed", "next_allowed") if fields[name] is None}
-    fields |= {name: fields[name].astype(wide) for name in ("observation", "next_observation")}
-    fields["next_observation"] = spaces.nearest(cast.problem.observations, fields["next_observation"])
-    columns = Step(**fields | {"action": steps.action.astype(done)})
-    for step in steps.steps:
-        learned = learner(cast.agent).learn(
-            load(held["agent"], 0), load(held["policy"], 0), load(columns, step), trial.rng(step, AGENT)
-        )
-        for role, value in zip(("agent", "policy"), learned, strict=True):
-            store(held[role], 0, value, role)
-    if field := field_that_differs(banks.saved(cast.policy, held["policy"], 1, "policy"), final(trial.reference)):
+    for block in trial.reference.wide_transitions(0):
+        steps = allocate_steps(plugins.problem, len(block))
+        fill_steps(steps, plugins.problem, block, slice(None))
+        for row, number in enumerate(block.steps):
+            step = load_step(steps, row, plugins.problem.restricted)
+            learn_from(step, learner(plugins.agent), notes, memory, 0, trial.rng(number, AGENT))
+    if field := field_that_differs(policy.save(memory, 1), final(trial.reference)):
         raise Failed(
             f"Learning from the recorded steps alone does not rebuild {field}. act() and probabilities() must change "
             "neither memory nor observation, and must leave nothing for learning to use: move that into learn()."
@@ -101,8 +95,8 @@ def rebuilt_memory(trial: Trial) -> None:
 def resumed(trial: Trial) -> None:
     half = trial.record(steps=trial.steps // 2 + 1)
     runs = range(half.runs)
-    with replay_from(half, half.experiment, half.steps, runs, 1) as replay:  # from its last snapshot
-        simulation = replay.simulation
+    with resimulation_at(half.reader, half.experiment, half.steps, runs) as again:  # from its last snapshot
+        simulation = again.simulation
         while simulation.step < trial.steps:
             simulation.advance(trial.steps)
         ending = {path: rows[:1] for path, rows in simulation.snapshot().items()}
@@ -114,15 +108,15 @@ def resumed(trial: Trial) -> None:
 
 
 def compiled(trial: Trial) -> None:
-    if not getattr(trial.pairing.cast, trial.role).compiled:
+    if not getattr(trial.pairing.plugins, trial.role).compiled:
         raise Skipped("it declares compiled = False")
     warnings = logging.handlers.BufferingHandler(100)
     warnings.setLevel(logging.WARNING)
-    log.addHandler(warnings)
+    logger.addHandler(warnings)
     try:
         recording = trial.record(interpret=False)
     finally:
-        log.removeHandler(warnings)
+        logger.removeHandler(warnings)
     if found := difference(recording, trial.reference, _ROUNDING):
         raise Failed(
             f"Compiled and interpreted, {found}. Compiled code reads each global and property only once, and may "

@@ -11,10 +11,10 @@ from rlsim.contract.errors import InputError
 from rlsim.contract.problem import Problem
 from rlsim.contract.rng import Rng
 from rlsim.contract.spaces import Discrete
-from rlsim.experiment import discovery
-from rlsim.experiment.cast import Cast, assemble, choose
-from rlsim.experiment.discovery import Found
-from rlsim.experiment.settings import route
+from rlsim.loading import discovery
+from rlsim.loading.discovery import PluginRef
+from rlsim.loading.plugin_set import PluginSet, assemble, choose, classes_of
+from rlsim.loading.settings import route
 
 _EXPLORER = "random"  # it reaches states that a learner would avoid
 
@@ -41,17 +41,17 @@ class Corridor(Environment):
 class Pairing:
     """Three plugins that accept one another, and the settings under their full keys."""
 
-    cast: Cast
+    plugins: PluginSet
     settings: Mapping[str, Any]
 
 
-def _built_in(role: str) -> list[Found]:
+def _built_in(role: str) -> list[PluginRef]:
     """Only rlsim's own, so that no other package is imported, or blamed for a fault."""
     entries = [entry for entry in discovery.installed(role) if discovery.package_of(entry)[0] == "rlsim"]
     return [discovery.load(role, entry) for entry in entries]
 
 
-def _candidates(subject: Found, chosen: Mapping[str, Found]) -> Iterator[tuple[Found, Found]]:
+def _candidates(subject: PluginRef, chosen: Mapping[str, PluginRef]) -> Iterator[tuple[PluginRef, PluginRef]]:
     environments = [discovery.find("environment", Corridor), *_built_in("environment")]
     policies = _built_in("policy")
     if subject.role == "environment":
@@ -63,7 +63,7 @@ def _candidates(subject: Found, chosen: Mapping[str, Found]) -> Iterator[tuple[F
 
 
 def pairings(
-    subject: Found, partners: Mapping[str, Found], settings: Mapping[str, Any], own: tuple[Found, ...]
+    subject: PluginRef, partners: Mapping[str, PluginRef], settings: Mapping[str, Any], own: tuple[PluginRef, ...]
 ) -> list[Pairing]:
     """One for each kind of problem that the plugin accepts. Raises the first refusal if it accepts none."""
     chosen, refusals = {**partners, subject.role: subject}, []
@@ -71,18 +71,18 @@ def pairings(
     for environment, policy in _candidates(subject, chosen):
         try:
             three = choose(environment, policy, chosen.get("agent"), settings, own)
-            routed = route(settings, {role: one.cls for role, one in three.items()})
-            cast = assemble(three, routed)
+            routed = route(settings, classes_of(three))
+            plugins = assemble(three, routed)
         except InputError as error:
             refusals.append(error)
             continue
-        problem = cast.problem
+        problem = plugins.problem
         kind = type(problem.observations), type(problem.actions), problem.bandit
-        found.setdefault(kind, Pairing(cast, routed))
+        found.setdefault(kind, Pairing(plugins, routed))
         if "environment" in chosen:
             break
     if not found:
-        unnamed = [f"--{role}" for role in ("environment", "policy") if role not in chosen]
+        unnamed = [f"`{role}=`" for role in ("environment", "policy") if role not in chosen]
         hint = f" To check it with a partner of your own, give {' or '.join(unnamed)}." * (
             subject.role != "environment"
         )

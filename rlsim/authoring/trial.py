@@ -9,14 +9,15 @@ import attrs
 import numpy as np
 
 from rlsim.authoring.partners import Pairing
+from rlsim.contract.plugin import HELD
 from rlsim.contract.rng import Rng, run_keys
 from rlsim.contract.spaces import Array
-from rlsim.engine import banks
-from rlsim.experiment.cast import Cast, assemble
-from rlsim.experiment.request import Request
-from rlsim.history.history import History
-from rlsim.history.launch import launch
-from rlsim.history.rebuild import read_snapshot
+from rlsim.loading.plugin_set import PluginSet, assemble
+from rlsim.runs.differences import first_difference
+from rlsim.runs.recording import Recording
+from rlsim.runs.request import Request
+from rlsim.runs.run import launch
+from rlsim.storage.format import STEPS
 
 RUNS = 2
 
@@ -38,25 +39,18 @@ class Trial:
     folder: Path
     _numbers: Any = attrs.field(factory=itertools.count)
 
-    def cast(self) -> Cast:
+    def fresh_plugins(self) -> PluginSet:
         """New instances, which have seen nothing."""
-        return assemble(self.pairing.cast.found, self.pairing.settings)
+        return assemble(self.pairing.plugins.refs, self.pairing.settings)
 
-    def record(self, **changes: Any) -> History:
-        found, out = self.pairing.cast.found, self.folder / f"{next(self._numbers)}.h5"
-        usual: dict[str, Any] = {
-            **found,
-            "steps": self.steps,
-            "runs": RUNS,
-            "seed": self.seed,
-            "threads": 1,
-            "interpret": True,
-        }
-        launch(Request(settings=self.pairing.settings, out=out, **usual | changes), audited=False)
-        return History(out, tuple(found.values()))
+    def record(self, **changes: Any) -> Recording:
+        usual = {"steps": self.steps, "runs": RUNS, "seed": self.seed, "threads": 1, "interpret": True}
+        fields: dict[str, Any] = {**self.pairing.plugins.refs, **usual, **changes}
+        out = self.folder / f"{next(self._numbers)}.h5"
+        return launch(Request(settings=self.pairing.settings, out=out, **fields), audited=False)
 
     @cached_property
-    def reference(self) -> History:
+    def reference(self) -> Recording:
         return self.record()
 
     def rng(self, step: int, stream: int) -> Rng:
@@ -64,9 +58,9 @@ class Trial:
         return Rng(int(run_keys(self.seed, range(1))[0]), step, stream)
 
 
-def final(history: History, part: str = "snapshots") -> dict[str, Array]:
+def final(recording: Recording) -> dict[str, Array]:
     """Run 0's last snapshot."""
-    return read_snapshot(history, history.counts.snapshots - 1, range(1), part)
+    return recording.reader.snapshot(recording.reader.counts.snapshots - 1, range(1))
 
 
 def close(ours: Any, theirs: Any, tolerance: float) -> Array:
@@ -76,20 +70,19 @@ def close(ours: Any, theirs: Any, tolerance: float) -> Array:
 def field_that_differs(ours: dict[str, Array], theirs: dict[str, Array], tolerance: float = 0.0) -> str | None:
     for path in sorted(ours.keys() & theirs.keys()):
         if not close(ours[path], theirs[path], tolerance).all():
-            _, role, field = path.split("/", 2)
-            return f"the {role}'s {banks.HELD.get(role, 'field')}" + f".{field}" * (field != "value")
+            role, field = path.split("/", 1)
+            return f"the {role}'s {HELD.get(role, 'field')}" + f".{field}" * (field != "value")
     return None
 
 
-def difference(ours: History, theirs: History, tolerance: float = 0.0) -> str | None:
+def difference(ours: Recording, theirs: Recording, tolerance: float = 0.0) -> str | None:
     """Where run 0 first differs between two recordings, in words."""
-    found = []
-    for order, name in enumerate(ours.names):
-        a, b = (np.concatenate([block[name] for _, block in one.blocks([name], 0)]) for one in (ours, theirs))
-        if (places := np.argwhere(~close(a, b, tolerance))).size:
-            at = tuple(places[0])
-            found.append((at[0], order, f"the {name} at step {at[0]} is {a[at]!s} and {b[at]!s}"))
-    if found:
-        return min(found)[2]
+    first, second = (
+        {name: np.concatenate([block[name] for _, block in one.blocks([name], 0)]) for name in one.names}
+        for one in (ours, theirs)
+    )
+    if found := first_difference(STEPS, first, second, 0, 0, differing=lambda a, b: ~close(a, b, tolerance)):
+        name = found.column.partition("/")[2].partition("[")[0]
+        return f"the {name} at step {found.step} is {found.ours:.9g} and {found.theirs:.9g}"
     field = field_that_differs(final(ours), final(theirs), tolerance)
     return field and f"{field} ends up different"

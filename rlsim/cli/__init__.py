@@ -11,12 +11,14 @@ from typing import Any
 import click
 
 from rlsim.cli import streams
-from rlsim.contract.errors import InputError, Interrupted, RunError, log
+from rlsim.cli.flags import with_flags
+from rlsim.contract.errors import InputError, Interrupted, RunError, logger
 
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr, flush=True)  # looked up each time, as a progress bar redirects it
+        # The stream is looked up each time, as a progress bar redirects it.
+        print(with_flags(record.getMessage()), file=sys.stderr, flush=True)
 
 
 class _Commands(click.Group):
@@ -38,7 +40,7 @@ class _Commands(click.Group):
             status, message = 2, f"Error: This machine has too little memory for that. {error}"
         except KeyboardInterrupt as error:
             status, message = 130, str(error) if isinstance(error, Interrupted) else "Interrupted."
-        click.echo(message, err=True)
+        click.echo(with_flags(message), err=True)
         raise SystemExit(status)
 
 
@@ -52,9 +54,9 @@ def cli() -> None:
 
 
 def main() -> None:
-    log.addHandler(_Messages())
-    log.setLevel(logging.INFO)
-    log.propagate = False
+    logger.addHandler(_Messages())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
     streams.guard()
     gc.set_threshold(200_000, 20, 50)  # collecting during imports and at exit takes a fifth of a short run
     try:

@@ -9,8 +9,8 @@ import click
 
 def experiment_words(words: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, Any]]:
     """The plugins or the TOML file that come first, and the settings that follow."""
-    from rlsim.experiment.request import is_toml
-    from rlsim.experiment.values import parse_assignments
+    from rlsim.loading.values import parse_assignments
+    from rlsim.runs.request import is_toml
 
     count = 1 if is_toml(words[0]) or (len(words) > 1 and "=" in words[1].partition(":")[0]) else 2
     return words[:count], parse_assignments(words[count:])

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from rlsim.cli.flags import option_words
 from rlsim.cli.output import print_json, say, suggest
 
 if TYPE_CHECKING:
@@ -9,12 +10,12 @@ if TYPE_CHECKING:
 
 
 def _settings(recording: "Recording") -> list[str]:
-    from rlsim.experiment.values import as_typed
+    from rlsim.loading.values import as_typed
 
     header, lines = recording.header, []
-    for role, stamp in header.stamps.items():
+    for role, plugin in header.plugins.items():
         lines.append(
-            f"{role:<12} {stamp.name}  {' '.join(f'{key}={as_typed(value)}' for key, value in stamp.settings.items())}"
+            f"{role:<12} {plugin.name}  {' '.join(f'{key}={as_typed(value)}' for key, value in plugin.settings.items())}"
         )
     if header.origin:
         lines.append(f"{'from':<12} {header.origin.get('file')}, step {header.origin.get('step')}")
@@ -26,7 +27,7 @@ def _settings(recording: "Recording") -> list[str]:
 
 
 def print_overview(recording: "Recording", as_json: bool, detailed: bool = False) -> None:
-    from rlsim.recording.header import jsonable
+    from rlsim.storage.header import jsonable
 
     header, summary, status = recording.header, recording.summary(), recording.status
     if as_json:
@@ -37,14 +38,14 @@ def print_overview(recording: "Recording", as_json: bool, detailed: bool = False
             {**facts, **{field.name: getattr(summary, field.name) for field in summary.__attrs_attrs__}, **described}
         )
         return
-    names = " + ".join(stamp.name for stamp in header.stamps.values()) or "Another program's loop"
+    names = " + ".join(plugin.name for plugin in header.plugins.values()) or "Another program's loop"
     size = f"{summary.steps:,} steps" + f" and {summary.episodes:,} episodes" * bool(summary.episodes)
     seed = "" if header.seed is None else f", seed {header.seed}"
     say(f"{names}: {size} in {summary.runs:,} run{'s' * (summary.runs > 1)}{seed}.")
     if detailed:
         say(*_settings(recording), "")
     say(summary, f"Recorded in {recording.path} ({recording.path.stat().st_size / 1e6:,.1f} MB).")
-    resumable = bool(header.stamps)
+    resumable = bool(header.plugins)
     if status == "live":
         say("It is still being written.")
     elif status == "killed":
@@ -56,7 +57,5 @@ def print_overview(recording: "Recording", as_json: bool, detailed: bool = False
 
 
 def suggest_next(recording: "Recording") -> None:
-    from rlsim.history.write import plugin_options
-
-    path, own = recording.path, plugin_options(recording.experiment)
+    path, own = recording.path, option_words("plugins", recording.experiment.plugin_files())
     suggest(("replay", path), ("explain", path, "--step", int(recording.lengths[0]) - 1, *own), ("verify", path, *own))

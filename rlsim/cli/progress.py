@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rlsim.engine.recorder import Commit
+    from rlsim.runs.recorder import Commit
 
 _SECONDS_BETWEEN_LINES = 10  # where stderr is not a terminal
 

@@ -12,7 +12,7 @@ _WIDEST = 12  # elements of an observation or action that get columns
 
 
 def steps_as_data(recording: "Recording", run: int, episode: int | str | None, steps: slice | None) -> dict[str, Any]:
-    which, rows = recording.select(run, episode, steps, _LATEST)
+    which, rows = recording.pick(run, episode, steps, _LATEST)
     found = recording.transitions(run, rows)
     return {"episode": which, **{field.name: getattr(found, field.name) for field in found.__attrs_attrs__}}
 
@@ -20,7 +20,7 @@ def steps_as_data(recording: "Recording", run: int, episode: int | str | None, s
 def print_steps(recording: "Recording", run: int, episode: int | str | None, steps: slice | None) -> None:
     from rlsim.contract.spaces import Discrete, element_names
 
-    problem, (which, rows) = recording.problem, recording.select(run, episode, steps, _LATEST)
+    problem, (which, rows) = recording.problem, recording.pick(run, episode, steps, _LATEST)
     say(f"Run {run}, {'' if which is None else f'episode {which:,}, '}steps {rows.start:,} to {rows.stop - 1:,}.")
     total = 0.0
     for block in recording.transition_blocks(run, rows):

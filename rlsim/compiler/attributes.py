@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rlsim.compiler import arrays, reach, sequences
+from rlsim.compiler import arrays, dependencies, sequences
 from rlsim.compiler.emitter import Code, Raises, Unsupported, Value, integer, literal, struct, unsupported
 from rlsim.compiler.functions import COMPILERS, class_of
 from rlsim.compiler.library import REPLACEMENTS
@@ -16,8 +16,8 @@ from rlsim.compiler.types import (
     Array,
     Constant,
     Foreign,
+    Mutable,
     Number,
-    Record,
     Sequence,
     Struct,
     is_tuple,
@@ -81,7 +81,11 @@ def _of_constant(code: Code, owner: Any, name: str) -> Value:
         raise Raises
     if not isinstance(owner, ModuleType | type | np.dtype):
         raise Unsupported(f"{name} does not compile for {type(owner).__name__}")
-    if isinstance(owner, ModuleType | type) and reach.is_followed(owner) and not code.compiler.was_read(owner, name):
+    if (
+        isinstance(owner, ModuleType | type)
+        and dependencies.is_followed(owner)
+        and not code.compiler.was_read(owner, name)
+    ):
         raise Unsupported(f"{owner.__name__}.{name} only compiles where both names are written together")
     return code.compiler.constant(code, getattr(owner, name))
 
@@ -90,12 +94,12 @@ def of_class(code: Code, value: Value, classes: tuple[type, ...], name: str) -> 
     """What the first of some classes has under a name, for an instance."""
     if not (found := [vars(cls)[name] for cls in classes if name in vars(cls)]):
         raise Raises
-    member = reach.undecorated(found[0])
+    member = dependencies.undecorated(found[0])
     if isinstance(member, staticmethod):
-        return Value(Constant(reach.undecorated(member.__func__)))
+        return Value(Constant(dependencies.undecorated(member.__func__)))
     if inspect.isfunction(member):
         return bound(member, value)
-    if is_tuple(value.type) or isinstance(value.type, Record):
+    if is_tuple(value.type) or isinstance(value.type, Mutable):
         if isinstance(member, property) and inspect.isfunction(member.fget):
             return code.compiler.call(code, member.fget, value)
         if not hasattr(member, "__get__"):
@@ -114,7 +118,7 @@ def get_attribute(code: Code, value: Value, name: str) -> Value:
             return _of_number(code, value, name)
         case Constant(owner):
             return _of_constant(code, owner, name)
-        case Record(Struct(cls, _, names)) if cls is not dict and name in names:
+        case Mutable(Struct(cls, _, names)) if cls is not dict and name in names:
             return sequences.fields_of(code, value)[name]
         case Struct(cls, _, names) if name in (fields := names or getattr(cls, "_fields", ())):
             field = value.fields[fields.index(name)]
@@ -130,7 +134,7 @@ def get_attribute(code: Code, value: Value, name: str) -> Value:
 
 def set_attribute(code: Code, owner: Value, name: str, value: Value) -> Value:
     owner = code.present(owner)
-    if isinstance(owner.type, Record) and owner.type.item.cls is not dict:
+    if isinstance(owner.type, Mutable) and owner.type.item.cls is not dict:
         if owner.type.item.cls.__dataclass_params__.frozen:
             raise Raises
         return sequences.set_field(code, owner, name, value)

@@ -8,6 +8,7 @@ from llvmlite import ir
 from rlsim.compiler import machine
 from rlsim.compiler.cache import Built
 from rlsim.compiler.context import IN_PYTHON, RESULT
+from rlsim.compiler.dependencies import Digest
 from rlsim.compiler.emitter import (
     BIT,
     NULL,
@@ -22,7 +23,6 @@ from rlsim.compiler.emitter import (
     Widened,
     integer,
 )
-from rlsim.compiler.reach import Digest
 from rlsim.compiler.routines import Compiler, Routine
 from rlsim.compiler.types import INT, Constant, Struct
 
@@ -32,7 +32,7 @@ def _stage(index: int, method: Value, compiled: bool, code: Code, this: Value, n
     code.fail_if(code.compare(code.b.load(code.doubts), "!=", 0))
     in_python = code.compare(code.b.and_(code.read(code.context, IN_PYTHON), WORD(1 << index)), "!=", 0)
     with code.when(in_python if compiled else BIT(1)):
-        code.call_back(index, code.whole(number), WORD(0))
+        code.call_back(index, code.integer_slot(number), WORD(0))
     if compiled:
         with code.when(code.b.not_(in_python)):
             code.compiler.run(code, method, [this, number])

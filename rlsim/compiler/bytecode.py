@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from numba.core import byteflow, errors, interpreter, ir
 from numba.core.bytecode import ByteCode, FunctionIdentity
 
-from rlsim.compiler.reach import SUPER
+from rlsim.compiler.dependencies import SUPER
 
 STEP, STATE = "$step", "$state"  # what a generator is given, to fold its items with
 

@@ -18,6 +18,7 @@ import numpy as np
 import platformdirs
 
 from rlsim import contract
+from rlsim.storage.lock import replacing
 
 
 class Built(NamedTuple):
@@ -47,12 +48,9 @@ def load(key: str) -> Built | None:
 
 
 def save(key: str, built: Built) -> None:
-    data, path = pickle.dumps(tuple(built)), _path(key)
-    draft = path.with_suffix(f".{uuid.uuid4().hex}")
+    data = pickle.dumps(tuple(built))
+    path = _path(key)
     with contextlib.suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        try:
-            draft.write_bytes(hashlib.sha256(data).digest() + data)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        with replacing(path, path.with_suffix(f".{uuid.uuid4().hex}")) as file:
+            file.write(hashlib.sha256(data).digest() + data)

@@ -3,9 +3,9 @@
 from typing import Any
 
 from rlsim.compiler.context import GLOBALS
+from rlsim.compiler.dependencies import Digest
 from rlsim.compiler.emitter import DOUBLE, POINTER, WORD, Code, Value, literal, struct
 from rlsim.compiler.layout import fields_of, pack, type_of
-from rlsim.compiler.reach import Digest
 from rlsim.compiler.types import Array, Foreign, Number, Sequence, Struct, Type
 
 _SMALL_BYTES = 4096

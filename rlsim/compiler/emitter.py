@@ -31,8 +31,8 @@ from rlsim.compiler.types import (
     Foreign,
     List,
     Maybe,
+    Mutable,
     Number,
-    Record,
     Struct,
     Type,
     describe,
@@ -73,7 +73,7 @@ class Widened(BaseException):
 
 
 class Checks(enum.IntEnum):
-    NONE = 0  # the loop's own methods, whose indices and integers are known to be in range
+    NONE = 0  # rlsim's modules that declare UNCHECKED: their indices and integers are known to be in range
     INDICES = 1  # the rest of rlsim, whose integers are sizes, counts and bits
     ALL = 2
 
@@ -308,7 +308,7 @@ class Code:
 
     # Conversions that lose nothing
 
-    def whole(self, value: Value) -> Any:
+    def integer_slot(self, value: Value) -> Any:
         """A number's integer slot."""
         slots = value.type.slots
         return value.slots[len(value.type.kinds) > 1] if slots.count("i") > (len(value.type.kinds) > 1) else WORD(0)
@@ -317,7 +317,7 @@ class Code:
         """A number as a double."""
         if value.type.slots.endswith("f"):
             return value.slots[-1]
-        return self.b.sitofp(self.whole(value), DOUBLE)
+        return self.b.sitofp(self.integer_slot(value), DOUBLE)
 
     def is_kind(self, value: Value, kinds: Iterable[Any]) -> Any:
         """Whether a number is of one of some kinds."""
@@ -344,14 +344,16 @@ class Code:
                 )
             case Number(kinds):
                 tag = value.slots[0] if len(own.kinds) > 1 else WORD(KINDS.index(own.kinds[0]))
-                slots = [tag] * (len(kinds) > 1) + [self.whole(value)] * (not all(one in FLOAT_KINDS for one in kinds))
+                slots = [tag] * (len(kinds) > 1) + [self.integer_slot(value)] * (
+                    not all(one in FLOAT_KINDS for one in kinds)
+                )
                 return Value(goal, (*slots, self.real(value)) if goal.slots.endswith("f") else tuple(slots))
             case Struct():
                 return Value(goal, struct(tuple, map(self.convert, value.fields, goal.items)).slots)
             case Array():
                 strides = () if goal.contiguous else self.strides(value)
                 return Value(goal, (*value.slots[: 1 + goal.rank], *strides))
-            case List() | Record():
+            case List() | Mutable():
                 if own.item != goal.item:
                     self.widen(own, goal.item)
                 return Value(goal, value.slots)
@@ -359,7 +361,7 @@ class Code:
         points = np.array(list(map(ord, own.value)), np.int64)
         return Value(TEXT, (self.data(points.tobytes()), WORD(len(points))))
 
-    def widen(self, container: List | Record, item: Type) -> None:
+    def widen(self, container: List | Mutable, item: Type) -> None:
         for site in container.sites:
             self.compiler.items[site] = unify(self.compiler.items.get(site, NOTHING), item)
         raise Widened(container.sites)

@@ -21,7 +21,7 @@ from rlsim.compiler.types import (
     Foreign,
     List,
     Maybe,
-    Record,
+    Mutable,
     Struct,
     Type,
     members,
@@ -143,7 +143,7 @@ class Flow:
         if (
             self.code.allocations > header.allocations
             and not carried
-            and not any(isinstance(one, List | Record) for one in kinds)
+            and not any(isinstance(one, List | Mutable) for one in kinds)
         ):
             self.code.write(self.code.context, ARENA_TOP, header.arena)
 

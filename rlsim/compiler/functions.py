@@ -31,8 +31,8 @@ from rlsim.compiler.types import (
     Array,
     Constant,
     List,
+    Mutable,
     Number,
-    Record,
     Sequence,
     Struct,
     is_text,
@@ -132,7 +132,7 @@ compiles(min)(functools.partial(_extreme, min))
 def _len(code: Code, value: Value) -> Value:
     value = code.present(value)
     if is_a(value, sequences.Iterator, Generator) or (
-        isinstance(value.type, Record) and value.type.item.cls is not dict
+        isinstance(value.type, Mutable) and value.type.item.cls is not dict
     ):
         raise Raises
     sequence = value if isinstance(value.type, Sequence) else as_sequence(code, value)
@@ -224,7 +224,7 @@ def class_of(value: Value) -> Any:
             return np.ndarray
         case List():
             return list
-        case Struct(cls) | Sequence(cls) | Record(Struct(cls)) if cls is not frozenset:
+        case Struct(cls) | Sequence(cls) | Mutable(Struct(cls)) if cls is not frozenset:
             return cls
     raise unsupported("type", value)
 
@@ -260,7 +260,7 @@ compiles((dict, "items"))(lambda code, mapping: struct(View, [struct(zip, _entri
 
 
 def named_entries(code: Code, mapping: Value) -> dict[str, Value]:
-    if is_a(mapping, dict) or (isinstance(mapping.type, Record) and mapping.type.item.cls is dict):
+    if is_a(mapping, dict) or (isinstance(mapping.type, Mutable) and mapping.type.item.cls is dict):
         keys, values = _entries(code, mapping)
         if is_tuple(keys.type) and all(isinstance(key, Constant) and is_text(key) for key in keys.type.items):
             return {key.value: value for key, value in zip(keys.type.items, values.fields, strict=True)}
@@ -270,12 +270,12 @@ def named_entries(code: Code, mapping: Value) -> dict[str, Value]:
 @compiles(dict, (dict, "copy"))
 def new_dict(code: Code, /, *mappings: Value, **more: Value) -> Value:
     entries = [named_entries(code, mapping) for mapping in mappings]
-    return sequences.new_record(code, dict, functools.reduce(operator.or_, [*entries, more]))
+    return sequences.new_mutable(code, dict, functools.reduce(operator.or_, [*entries, more]))
 
 
 @compiles((dict, "update"))
 def _update(code: Code, record: Value, /, *mappings: Value, **more: Value) -> Value:
-    if not isinstance(record.type, Record):
+    if not isinstance(record.type, Mutable):
         raise Unsupported("it changes a constant dict. Keep what changes in the state or memory")
     for name, value in functools.reduce(operator.or_, [*(named_entries(code, one) for one in mappings), more]).items():
         sequences.set_field(code, record, name, value)
@@ -284,7 +284,7 @@ def _update(code: Code, record: Value, /, *mappings: Value, **more: Value) -> Va
 
 @compiles((tuple, "_replace"), dataclasses.replace)
 def _replace(code: Code, original: Value, /, **changes: Value) -> Value:
-    if isinstance(original.type, Record) and original.type.item.cls is not dict:
+    if isinstance(original.type, Mutable) and original.type.item.cls is not dict:
         return construct(code, original.type.item.cls, **sequences.fields_of(code, original) | changes)
     if not is_tuple(original.type):
         raise unsupported("replace", original)
@@ -300,4 +300,4 @@ def construct(code: Code, cls: Any, /, *values: Value, **keywords: Value) -> Val
     names = [field.name for field in dataclasses.fields(cls)]
     if sorted(names) != sorted(fields):
         raise Unsupported(f"each field of {cls.__name__} must be an argument of its constructor")
-    return sequences.new_record(code, cls, {name: fields[name] for name in names})
+    return sequences.new_mutable(code, cls, {name: fields[name] for name in names})

@@ -10,12 +10,12 @@ from rlsim.compiler.emitter import NULL, WORD, Code, Raises, Unsupported, Value,
 from rlsim.compiler.library import builtins, ndarrays
 from rlsim.compiler.numbers import as_index
 from rlsim.compiler.sequences import bounds, in_range, is_a, is_list
-from rlsim.compiler.types import NONE, TEXT, Array, Constant, List, Number, Record, Sequence, is_text, is_tuple
+from rlsim.compiler.types import NONE, TEXT, Array, Constant, List, Mutable, Number, Sequence, is_text, is_tuple
 
 
 def _is_basic(index: Value) -> bool:
-    whole = isinstance(index.type, Number) and not {bool, np.bool_} >= set(index.type.kinds)
-    return whole or is_a(index, slice) or index.type == NONE
+    integral = isinstance(index.type, Number) and not {bool, np.bool_} >= set(index.type.kinds)
+    return integral or is_a(index, slice) or index.type == NONE
 
 
 def _basic(code: Code, array: Value, indices: list[Value]) -> tuple[Any, Value | None]:
@@ -137,7 +137,7 @@ def get_item(code: Code, container: Value, index: Value) -> Value:
     if isinstance(container.type, Array):
         return _from_array(code, container, index)
     index = code.present(index)
-    if isinstance(container.type, Record):
+    if isinstance(container.type, Mutable):
         if (name := _key(container, index)) not in container.type.item.names:
             raise Raises
         return sequences.fields_of(code, container)[name]
@@ -170,7 +170,7 @@ def set_item(code: Code, container: Value, index: Value, value: Value) -> Value:
     container = code.present(container)
     if isinstance(container.type, Array):
         return _into_array(code, container, index, code.present(value))
-    if isinstance(container.type, Record):
+    if isinstance(container.type, Mutable):
         return sequences.set_field(code, container, _key(container, index), value)
     if isinstance(container.type, List) and not is_a(index, slice):
         place = in_range(code, as_index(code, code.present(index)), sequences.length(code, container))

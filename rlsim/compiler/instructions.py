@@ -5,8 +5,8 @@ from typing import Any
 
 from rlsim.compiler import attributes, functions, operators, sequences
 from rlsim.compiler.bytecode import Instruction
+from rlsim.compiler.dependencies import SUPER
 from rlsim.compiler.emitter import WORD, Code, Raises, Unsupported, Value, integer, struct, unsupported
-from rlsim.compiler.reach import SUPER
 from rlsim.compiler.sequences import is_a
 from rlsim.compiler.source import Closure, Source
 from rlsim.compiler.types import Constant, Foreign, Struct, is_text, is_tuple, members

@@ -14,7 +14,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from rlsim.compiler import reach
+from rlsim.compiler import dependencies
 from rlsim.compiler.types import (
     BOOL,
     FLOAT_KINDS,
@@ -34,7 +34,7 @@ from rlsim.compiler.types import (
     number,
     unify,
 )
-from rlsim.contract.rows import fields, is_record
+from rlsim.contract.rows import fields, is_mutable
 
 _LONGEST_TUPLE = 32  # a longer one is passed as a list is
 _LONGEST_SEARCH = 4096  # dicts and sets are searched in order
@@ -81,7 +81,7 @@ def type_of(value: Any, depth: int = 0) -> Type:
         kind = np.dtype(value.dtype.str).type
         usable = kind in KINDS and value.dtype.isnative and value.ndim > 0 and value.flags.aligned
         return Array(kind, value.ndim, value.flags.c_contiguous, writeable=False) if usable else _foreign(value)
-    if isinstance(value, tuple) and reach.has_own_operators(type(value)):
+    if isinstance(value, tuple) and dependencies.has_own_operators(type(value)):
         return Foreign(f"{type(value).__name__} defines its own operators. Use a function")
     if isinstance(value, tuple) and (len(value) <= _LONGEST_TUPLE or type(value) is not tuple):
         return Struct(type(value), tuple(type_of(item, depth + 1) for item in value))
@@ -111,7 +111,7 @@ def fields_of(value: Any, names: tuple[str, ...] = ()) -> Any:
 
 
 @attrs.define
-class Survey:
+class LayoutInference:
     """Finds the type of an attrs object, with only the attributes that its methods can reach."""
 
     share_large: bool  # pass large arrays that hold data as constants, so that threads need no copies
@@ -120,10 +120,10 @@ class Survey:
 
     def part(self, part: Any, names: frozenset[str], depth: int = 0, unread: Collection[str] = ()) -> Struct:
         """What the `unread` methods use is left out."""
-        methods, names = reach.methods_reached(type(part), names, unread)
+        methods, names = dependencies.methods_reached(type(part), names, unread)
         self.code += sorted(methods.items(), key=lambda method: method[0])
         found = {}
-        for name, value in reach.members(part, (names & set(dir(part))) - methods.keys()).items():
+        for name, value in dependencies.members(part, (names & set(dir(part))) - methods.keys()).items():
             # A property makes a new array each time, whereas compiled code would change one and the same.
             fresh = isinstance(inspect.getattr_static(type(part), name, None), property)
             found[name] = type_of(value) if fresh and not attrs.has(type(value)) else self._of(value, names, depth + 1)
@@ -132,7 +132,7 @@ class Survey:
     def _of(self, value: Any, names: frozenset[str], depth: int) -> Type:
         if attrs.has(type(value)) and depth <= _DEEPEST:
             return self.part(value, names, depth)
-        if depth == 1 and is_record(value):  # a bank of the outermost object
+        if depth == 1 and is_mutable(value):  # a batched value of the outermost object
             own = fields(value)
             return Struct(type(value), tuple(self._of(one, names, depth) for one in own.values()), tuple(own))
         kind = type_of(value, depth)
@@ -176,11 +176,12 @@ def known_slots(kind: Type, value: Any, parts: int = 0) -> Iterator[int | None]:
             yield from [None, *lengths]
             yield from [] if kind.contiguous else [None] * kind.rank
         case Struct(cls, items, names) if items:
-            for item, field in zip(items, fields_of(value, names), strict=True):
-                if parts == 0 and isinstance(item, Array):
-                    yield from [None] * len(item.slots)
-                    continue
-                yield from known_slots(item, field, parts + attrs.has(cls))
+            static = {one.name for one in getattr(cls, "__attrs_attrs__", ()) if one.metadata.get("static")}
+            for index, (item, field) in enumerate(zip(items, fields_of(value, names), strict=True)):
+                if names and names[index] in static:
+                    yield int(field)
+                else:
+                    yield from known_slots(item, field, parts + attrs.has(cls))
         case Number() if kind == BOOL and parts > 1:
             yield int(value)
         case _:
@@ -211,7 +212,9 @@ def pack(kind: Type, value: Any, address: Callable[[Any, bool], int]) -> Iterato
         case Maybe(inner):
             yield from [0] * len(kind.slots) if value is None else [1, *pack(inner, value, address)]
         case Sequence(cls, item):
-            values = list(map(ord, value)) if cls is str else reach.in_order(value) if cls is frozenset else value
+            values = (
+                list(map(ord, value)) if cls is str else dependencies.in_order(value) if cls is frozenset else value
+            )
             if item in (INT, Number((float,))):
                 words = np.array(values, np.int64 if item == INT else np.float64)
             else:
@@ -236,8 +239,8 @@ def unpack(kind: Type, words: Iterator[int]) -> Any:
             own: Any = KINDS[slots[0]] if len(kinds) > 1 else kinds[0]
             if own in FLOAT_KINDS:
                 return own(struct.unpack("d", struct.pack("q", slots[-1]))[0])
-            whole = slots[len(kinds) > 1]
-            return own(whole)
+            integer_slot = slots[len(kinds) > 1]
+            return own(integer_slot)
         case Array():
             dtype, address = np.dtype(kind.kind), next(words)
             shape = tuple(itertools.islice(words, kind.rank))

@@ -55,7 +55,7 @@ def _cases(code: Code, value: Value) -> list[tuple[Any, Value]]:
     kinds = value.type.kinds
     if len(kinds) == 1:
         return [(None, value)]
-    slots = (code.real(value) if kind in FLOAT_KINDS else code.whole(value) for kind in kinds)
+    slots = (code.real(value) if kind in FLOAT_KINDS else code.integer_slot(value) for kind in kinds)
     return [(code.is_kind(value, [kind]), of_kind(kind, slot)) for kind, slot in zip(kinds, slots, strict=True)]
 
 
@@ -96,13 +96,13 @@ def apply(code: Code, function: Any, *values: Value) -> Value:
 def truth(code: Code, value: Value) -> Any:
     if value.type.slots.endswith("f"):
         return code.b.fcmp_unordered("!=", code.real(value), DOUBLE(0))
-    return code.compare(code.whole(value), "!=", 0)
+    return code.compare(code.integer_slot(value), "!=", 0)
 
 
 # Fitting a value to a kind
 
 
-def _single(code: Code, real: Any) -> Any:
+def _to_float32(code: Code, real: Any) -> Any:
     return code.b.fpext(code.b.fptrunc(real, ir.FloatType()), DOUBLE)
 
 
@@ -120,7 +120,7 @@ def _outside(code: Code, word: Any, low: int, high: int) -> Any:
 def _fitted(code: Code, kind: Any, slot: Any) -> Value:
     """A result, wrapped or rounded as its kind is."""
     if kind is np.float32:
-        slot = _single(code, slot)
+        slot = _to_float32(code, slot)
     elif kind is np.uint64:  # compiled code only holds those that an int64 would
         code.doubt(code.compare(slot, "<", 0), Doubt.OVERFLOW)
     elif kind in BOOL_KINDS:
@@ -134,10 +134,10 @@ def _fitted(code: Code, kind: Any, slot: Any) -> Value:
 def _operand(code: Code, value: Value, kind: Any) -> Any:
     """As NumPy takes it for a loop of one kind."""
     if kind in FLOAT_KINDS:
-        return _single(code, code.real(value)) if kind is np.float32 else code.real(value)
+        return _to_float32(code, code.real(value)) if kind is np.float32 else code.real(value)
     if kind_of(value) is int and kind not in (*BOOL_KINDS, int, np.int64):
-        code.doubt(_outside(code, code.whole(value), *_limits(kind)), Doubt.CONVERSION)
-    return code.whole(value)
+        code.doubt(_outside(code, code.integer_slot(value), *_limits(kind)), Doubt.CONVERSION)
+    return code.integer_slot(value)
 
 
 def _magnitude(code: Code, real: Any) -> Any:
@@ -193,7 +193,7 @@ def as_index(code: Code, value: Value, bools: Sequence[Any] = (bool,)) -> Any:
         raise Raises
     if wrong:
         code.doubt(code.is_kind(value, wrong), Doubt.CONVERSION)
-    return code.whole(value)
+    return code.integer_slot(value)
 
 
 # Rules
@@ -264,7 +264,7 @@ def _float_divmod(code: Code, x: Any, y: Any) -> tuple[Any, Any]:
     return floor, b.select(exact, zeros[1], b.select(crosses, b.fadd(rest, y), rest))
 
 
-def _whole_divmod(code: Code, x: Any, y: Any) -> tuple[Any, Any]:
+def _integer_divmod(code: Code, x: Any, y: Any) -> tuple[Any, Any]:
     b = code.b
     traps = b.or_(code.compare(y, "==", 0), b.and_(code.compare(y, "==", -1), code.compare(x, "==", -(2**63))))
     code.doubt(traps, Doubt.ARITHMETIC)
@@ -277,7 +277,7 @@ def _whole_divmod(code: Code, x: Any, y: Any) -> tuple[Any, Any]:
 def _floor_division(code: Code, function: Any, result: Any, *operands: Value) -> Value:
     if result is np.float32 and function is operator.floordiv:
         raise Unsupported("// does not compile for float32. Use float64")
-    divide = _float_divmod if result in FLOAT_KINDS else _whole_divmod
+    divide = _float_divmod if result in FLOAT_KINDS else _integer_divmod
     return _fitted(
         code, result, divide(code, *(_operand(code, one, result) for one in operands))[function is operator.mod]
     )

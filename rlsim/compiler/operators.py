@@ -20,8 +20,8 @@ from rlsim.compiler.types import (
     Foreign,
     List,
     Maybe,
+    Mutable,
     Number,
-    Record,
     Sequence,
     example,
     is_text,
@@ -98,7 +98,7 @@ def _identical(code: Code, first: Value, second: Value) -> Value:
         if one.type == Constant(...) and not isinstance(other.type, Foreign):
             return literal(other.type == one.type)
         if isinstance(one.type, Number) and one.type.kinds == (bool,) and isinstance(other.type, Number):
-            same = code.compare(code.whole(other), "==", one.slots[0])
+            same = code.compare(code.integer_slot(other), "==", one.slots[0])
             return code.boolean(code.b.and_(code.is_kind(other, [bool]), same))
     if all(isinstance(one.type, Constant) and not is_text(one.type) for one in (first, second)):
         return literal(first.type.value is second.type.value)
@@ -215,7 +215,7 @@ def _in_place(code: Code, function: Any, target: Value, other: Value) -> Value:
     if isinstance(target.type, List) and function is operator.add and not isinstance(other.type, Array):
         code.compiler.call(code, builtins.extend, target, other)
         return target
-    if is_list(target) or isinstance(target.type, Record):
+    if is_list(target) or isinstance(target.type, Mutable):
         raise unsupported("this change in place", target)
     return apply(code, function, target, other)
 

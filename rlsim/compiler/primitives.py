@@ -10,7 +10,7 @@ from rlsim.compiler import arrays, conversions, numbers, sequences
 from rlsim.compiler.emitter import DOUBLE, NULL, WORD, Code, Raises, Unsupported, Value, integer, struct, unsupported
 from rlsim.compiler.functions import compiles
 from rlsim.compiler.numbers import as_index
-from rlsim.compiler.types import FLOAT, Array, Foreign, Number, Record, Struct, is_tuple, members
+from rlsim.compiler.types import FLOAT, Array, Foreign, Mutable, Number, Struct, is_tuple, members
 from rlsim.contract import math, rows
 from rlsim.contract.rng import GOLDEN, Rng, mix
 
@@ -90,47 +90,47 @@ def _row(code: Code, field: Value, row: Value) -> Any:
     return sequences.in_range(code, as_index(code, row, bools=()), _contiguous(field).slots[1])
 
 
-def _is_bank_of_records(bank: Value) -> bool:
-    return isinstance(bank.type, Struct) and bool(bank.type.names)
+def _is_batched_mutable(batched: Value) -> bool:
+    return isinstance(batched.type, Struct) and bool(batched.type.names)
 
 
 @compiles(rows.load)
-def _load(code: Code, bank: Value, row: Value) -> Value:
-    if is_tuple(bank.type):
-        return struct(bank.type.cls, (_load(code, field, row) for field in bank.fields))
-    if _is_bank_of_records(bank):
-        fields = [_load(code, field, row) for field in bank.fields]
-        site, code.site = code.site, bank.type  # all that are loaded from one bank are alike
-        record = sequences.new_record(code, bank.type.cls, dict(zip(bank.type.names, fields, strict=True)))
+def _load(code: Code, batched: Value, row: Value) -> Value:
+    if is_tuple(batched.type):
+        return struct(batched.type.cls, (_load(code, field, row) for field in batched.fields))
+    if _is_batched_mutable(batched):
+        fields = [_load(code, field, row) for field in batched.fields]
+        site, code.site = code.site, batched.type  # all that are loaded from one bank are alike
+        record = sequences.new_mutable(code, batched.type.cls, dict(zip(batched.type.names, fields, strict=True)))
         code.site = site
         return record
-    value = arrays.row(code, bank, _row(code, bank, row))
+    value = arrays.row(code, batched, _row(code, batched, row))
     return numbers.as_python(code, value) if isinstance(value.type, Number) else value
 
 
-def _pairs(code: Code, bank: Value, value: Value) -> Iterator[tuple[Value, Value]]:
-    """Each array of a bank, with what goes in its row."""
+def _pairs(code: Code, batched: Value, value: Value) -> Iterator[tuple[Value, Value]]:
+    """Each array of a batched value, with what goes in its row."""
     value = code.present(value)
     if isinstance(value.type, Foreign):
         raise Unsupported(value.type.why)
-    if is_tuple(bank.type):
+    if is_tuple(batched.type):
         if getattr(value.type, "cls", None) is tuple and not is_tuple(value.type):  # of a length known at run time
-            code.fail_if(code.compare(value.slots[1], "!=", len(bank.fields)))
-            value = struct(tuple, (sequences.item(code, value, WORD(index)) for index in range(len(bank.fields))))
-        if not is_tuple(value.type) or len(value.type.items) != len(bank.type.items):
+            code.fail_if(code.compare(value.slots[1], "!=", len(batched.fields)))
+            value = struct(tuple, (sequences.item(code, value, WORD(index)) for index in range(len(batched.fields))))
+        if not is_tuple(value.type) or len(value.type.items) != len(batched.type.items):
             raise Raises
         given = value.fields
-    elif _is_bank_of_records(bank):
-        if not isinstance(value.type, Record):
+    elif _is_batched_mutable(batched):
+        if not isinstance(value.type, Mutable):
             raise unsupported("storing", value)
-        if value.type.item.cls is not bank.type.cls or value.type.item.names != bank.type.names:
+        if value.type.item.cls is not batched.type.cls or value.type.item.names != batched.type.names:
             raise Raises
         given = list(sequences.fields_of(code, value).values())
     else:
-        arrays.require_writeable(_contiguous(bank))
-        yield bank, value
+        arrays.require_writeable(_contiguous(batched))
+        yield batched, value
         return
-    for field, member in zip(bank.fields, given, strict=True):
+    for field, member in zip(batched.fields, given, strict=True):
         yield from _pairs(code, field, member)
 
 
@@ -163,9 +163,9 @@ def _as_row(code: Code, goal: Value, value: Value, shared: bool) -> Value:
 
 
 @compiles(rows.store)
-def _store(code: Code, bank: Value, row: Value, value: Value, path: Value = NULL) -> Value:
+def _store(code: Code, batched: Value, row: Value, value: Value, path: Value = NULL) -> Value:
     rest = []
-    for field, member in list(_pairs(code, bank, value)):
+    for field, member in list(_pairs(code, batched, value)):
         index, given = _row(code, field, row), member.fields if is_tuple(member.type) else [member]
         plain = all(isinstance(one.type, Number) for one in given)
         if field.type.rank == 1 and not isinstance(member.type, Number):
@@ -185,6 +185,6 @@ def _store(code: Code, bank: Value, row: Value, value: Value, path: Value = NULL
 
 
 @compiles(rows.keep)
-def _keep(code: Code, bank: Value, row: Value, value: Value, path: Value) -> Value:
-    changeable = any(isinstance(kind, Record) for kind in members(value.type))
-    return _store(code, bank, row, value) if changeable else NULL
+def _keep(code: Code, batched: Value, row: Value, value: Value, path: Value) -> Value:
+    changeable = any(isinstance(kind, Mutable) for kind in members(value.type))
+    return _store(code, batched, row, value) if changeable else NULL

@@ -27,9 +27,9 @@ from rlsim.compiler.context import (
     Doubt,
     Doubted,
 )
-from rlsim.compiler.layout import Addresses, Survey, aligned, known_slots, pack, signature, type_of
-from rlsim.compiler.reach import Digest
-from rlsim.contract.errors import log
+from rlsim.compiler.dependencies import Digest
+from rlsim.compiler.layout import Addresses, LayoutInference, aligned, known_slots, pack, signature, type_of
+from rlsim.contract.errors import logger
 
 _Hook = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 2)
 _ARENA_BYTES = 256 << 20  # for the arrays and lists of one call; only what is used takes memory
@@ -52,17 +52,17 @@ class Program:
     def __init__(self, example: Any, entry: str, stages: Mapping[str, bool], title: str) -> None:
         self._entry, self.stages, self._title = entry, dict(stages), title
         with _compiling:
-            if self._prepare(example, Survey(share_large=True)):
-                self._prepare(example, Survey(share_large=False))
+            if self._prepare(example, LayoutInference(share_large=True)):
+                self._prepare(example, LayoutInference(share_large=False))
         self.native = all(stages.values()) and not self.failures  # never needs the interpreter
 
-    def _prepare(self, example: Any, survey: Survey) -> bool:
+    def _prepare(self, example: Any, inference: LayoutInference) -> bool:
         """Returns whether a large array that was taken for a constant turns out to be written."""
         unread = [name for name, compiles in self.stages.items() if not compiles]
-        self._layout = survey.part(example, frozenset([self._entry]), unread=unread)
+        self._layout = inference.part(example, frozenset([self._entry]), unread=unread)
         digest, code = Digest(), list[Any]()
         digest.add(
-            (repr((cache.versions(), self._entry, self.stages)), signature(self._layout, code), code, survey.code)
+            (repr((cache.versions(), self._entry, self.stages)), signature(self._layout, code), code, inference.code)
         )
         self._code_digest = digest.hex()
         known = list(known_slots(self._layout, example))
@@ -71,7 +71,7 @@ class Program:
             if (built := cache.load(key)) is None:
                 from rlsim.compiler.build import build  # imports Numba
 
-                log.info("Compiling %s. This takes a few seconds, the first time only.", self._title)
+                logger.info("Compiling %s. This takes a few seconds, the first time only.", self._title)
                 cache.save(key, built := build(self._layout, known, self._entry, self.stages, digest))
             _loaded[key] = built, machine.load(built.code, getattr(example, self._entry).__code__.co_argcount - 1)
         _loaded.move_to_end(key)
@@ -83,7 +83,7 @@ class Program:
         blocks = [digest.collections[place] for place in built.constants]
         words = [np.array([*pack(type_of(block), block, self._constants)], np.int64) for block in blocks]
         self._table = self._constants(np.array([self._constants(one, False) for one in words], np.int64), False)
-        return survey.shared and any(READ_ONLY in cause for causes in self.failures.values() for cause in causes)
+        return inference.shared and any(READ_ONLY in cause for causes in self.failures.values() for cause in causes)
 
     def fingerprint(self, instance: Any, attributes: Collection[str]) -> str:
         """A hash of the code, and of all that it reads through some attributes of an object."""

@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 from llvmlite import ir
 
-from rlsim.compiler import callbacks, functions, primitives, reach  # noqa: F401  (primitives registers itself)
+from rlsim.compiler import callbacks, dependencies, functions, primitives  # noqa: F401  (primitives registers itself)
 from rlsim.compiler.attributes import RANDOM, Method
 from rlsim.compiler.bytecode import graph_of
 from rlsim.compiler.constants import Constants
@@ -79,7 +79,7 @@ def _is_pure_library(function: Any) -> bool:
 class Compiler:
     """The routines of one program. `root` is the class whose methods are the loop itself."""
 
-    def __init__(self, root: type, entry: str, digest: reach.Digest) -> None:
+    def __init__(self, root: type, entry: str, digest: dependencies.Digest) -> None:
         self.root, self.entry, self.digest = root, entry, digest
         self.declarations = ir.Module()
         self.constants = Constants(digest)
@@ -90,11 +90,11 @@ class Compiler:
         self._numbers = itertools.count()
 
     def constant(self, code: Code, value: Any) -> Value:
-        return self.constants.value(code, reach.undecorated(value))
+        return self.constants.value(code, dependencies.undecorated(value))
 
     def was_read(self, owner: Any, name: str) -> bool:
         """Whether the cache's key covers an attribute of a module or class."""
-        return reach.is_ours(owner) or self.digest.covers(owner, name)
+        return dependencies.is_ours(owner) or self.digest.covers(owner, name)
 
     def bind(
         self, code: Code, function: Any, values: Sequence[Value], keywords: Mapping[str, Value]
@@ -141,7 +141,7 @@ class Compiler:
                     raise
         if isinstance(function, tuple):  # a method, with arguments that its own version does not take
             function = getattr(*function)
-        if inspect.isfunction(function) and reach.is_followed(function):
+        if inspect.isfunction(function) and dependencies.is_followed(function):
             return self._call_python(code, called, values, keywords)
         return self._call_other(code, function, values, keywords)
 
@@ -150,8 +150,8 @@ class Compiler:
         if isinstance(function, type):
             if issubclass(function, BaseException):
                 return struct(BaseException, [Value(Constant(function)), *values])
-            if reach.is_record(function) or dataclasses.is_dataclass(function):
-                if reach.has_own_operators(function):
+            if dependencies.is_named_tuple(function) or dataclasses.is_dataclass(function):
+                if dependencies.has_own_operators(function):
                     raise Unsupported(f"{name} defines its own operators or constructor. Use a function")
                 return functions.construct(code, function, *values, **keywords)
         if isinstance(getattr(function, "__self__", None), random.Random | np.random.RandomState):
@@ -208,7 +208,7 @@ class Compiler:
         return routine
 
     def _checks(self, source: Source, types: tuple[Type, ...]) -> Checks:
-        if source.module == self.root.__module__ and source.is_ours:
+        if source.is_ours and source.scope.get("UNCHECKED"):
             return Checks.NONE
         if source.module in _GIVEN_NUMBERS and INT in types and not source.code.co_name.startswith("_"):
             return Checks.ALL

@@ -27,7 +27,7 @@ from rlsim.compiler.types import (
     Constant,
     Foreign,
     List,
-    Record,
+    Mutable,
     Sequence,
     Struct,
     is_text,
@@ -66,7 +66,7 @@ def as_sequence(code: Code, value: Value) -> Value:
     value = code.present(value)
     if is_text(value.type):
         return code.convert(value, TEXT)
-    if isinstance(value.type, Record) and value.type.item.cls is dict:
+    if isinstance(value.type, Mutable) and value.type.item.cls is dict:
         return struct(tuple, (Value(Constant(name)) for name in value.type.item.names))
     if is_a(value, dict, View):
         return value.fields[0]
@@ -84,7 +84,7 @@ def as_sequence(code: Code, value: Value) -> Value:
         raise Unsupported("a set can be searched, but would yield its members in another order. Use a tuple")
     if isinstance(value.type, Array | Sequence | List) or is_tuple(value.type) or is_a(value, range):
         return value
-    raise unsupported("a loop", value) if isinstance(value.type, Foreign | Struct | Record) else Raises
+    raise unsupported("a loop", value) if isinstance(value.type, Foreign | Struct | Mutable) else Raises
 
 
 def length(code: Code, sequence: Value) -> Any:
@@ -210,7 +210,7 @@ def _room_for(code: Code, kind: Any) -> Any:
     return room
 
 
-def fitted(code: Code, container: List | Record, value: Value) -> Value:
+def fitted(code: Code, container: List | Mutable, value: Value) -> Value:
     """A value as a container holds it. If it has no room for that, it is made again."""
     if (wider := unify(container.item, value.type)) != container.item:
         _storable(wider)
@@ -252,9 +252,9 @@ def drop_last(code: Code, values: Value) -> Value:
     return NULL
 
 
-def new_record(code: Code, cls: Any, fields: dict[str, Value]) -> Value:
+def new_mutable(code: Code, cls: Any, fields: dict[str, Value]) -> Value:
     content = struct(cls, fields.values(), tuple(fields))
-    kind = Record(_room_for(code, content.type), frozenset([code.site]))
+    kind = Mutable(_room_for(code, content.type), frozenset([code.site]))
     pointer = code.allocate(WORD(8 * len(kind.item.slots)))
     code.store(code.convert(content, kind.item), pointer)
     return Value(kind, (pointer,))

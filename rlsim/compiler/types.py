@@ -127,7 +127,7 @@ class List(Type):
 
 
 @attrs.frozen(cache_hash=True)
-class Record(Type):
+class Mutable(Type):
     """A dataclass, or a dict with fixed text keys, whose fields can be changed."""
 
     item: Struct
@@ -163,7 +163,7 @@ def members(kind: Type) -> Iterator[Type]:
             yield from members(item)
     elif isinstance(kind, Maybe):
         yield from members(kind.inner)
-    elif isinstance(kind, Sequence | List | Record):
+    elif isinstance(kind, Sequence | List | Mutable):
         yield from members(kind.item)
 
 
@@ -184,7 +184,7 @@ def describe(kind: Type) -> str:
             return f"{describe(inner)} or None"
         case Struct(cls) if cls is tuple:
             return f"a tuple of {len(kind.items)}"
-        case Struct(cls) | Sequence(cls) | Record(Struct(cls)):
+        case Struct(cls) | Sequence(cls) | Mutable(Struct(cls)):
             return f"a {cls.__name__}"
         case List():
             return "a list"
@@ -228,8 +228,8 @@ def _unify_alike(first: Type, second: Type) -> Type | None:
             return Struct(first.cls, tuple(map(unify, first.items, second.items)), first.names)
         case List(), List():
             return List(unify(first.item, second.item), first.sites | second.sites)
-        case Record(), Record() if isinstance(item := unify(first.item, second.item), Struct):
-            return Record(item, first.sites | second.sites)
+        case Mutable(), Mutable() if isinstance(item := unify(first.item, second.item), Struct):
+            return Mutable(item, first.sites | second.sites)
     return TEXT if is_text(first) and is_text(second) else None
 
 

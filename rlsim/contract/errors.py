@@ -1,4 +1,7 @@
-"""The ways in which rlsim stops. Each message names the cause and, where there is one, the remedy."""
+"""The ways in which rlsim stops. Each message names the cause and, where there is one, the remedy.
+
+Messages speak Python: an option is `out=` or `force=True`. The command line turns those into its own flags.
+"""
 
 import difflib
 import importlib
@@ -6,7 +9,7 @@ import logging
 from collections.abc import Iterable
 from typing import Any
 
-log = logging.getLogger("rlsim")
+logger = logging.getLogger("rlsim")
 
 
 class InputError(ValueError):
@@ -27,6 +30,13 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     nearest = difflib.get_close_matches(name, names, n=1)
     guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return InputError(f"There is no {kind} {name!r}.{guess} Choose from: {', '.join(names) or 'nothing'}.")
+
+
+def python_call(function: str, *arguments: str, **keywords: object) -> str:
+    """A call of one of rlsim's functions, for a message. Empty keywords are left out."""
+    words = [*map(repr, arguments), *(f"{name}={value!r}" for name, value in keywords.items() if value)]
+    text = ", ".join(words).replace("`", r"\x60")
+    return f"`rlsim.{function}({text})`"
 
 
 def import_extra(module: str, extra: str) -> Any:

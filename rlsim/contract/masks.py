@@ -9,7 +9,7 @@ from typing import Self
 import attrs
 import numpy as np
 
-from rlsim.contract.spaces import Array, Discrete, Space, whole_elements
+from rlsim.contract.spaces import Array, Discrete, Space, integer_elements
 
 _MOST_VALUES = 2**16  # of one element that can be masked
 
@@ -26,7 +26,7 @@ class MaskLayout:
     def of(cls, space: Space) -> Self:
         low, high = np.array([(element.low, element.high) for element in space.elements]).T
         with np.errstate(invalid="ignore"):
-            maskable = whole_elements(space) & ((high - low < _MOST_VALUES) | isinstance(space, Discrete))
+            maskable = integer_elements(space) & ((high - low < _MOST_VALUES) | isinstance(space, Discrete))
             count = np.where(maskable, high - low + 1, 0).astype(np.int64)
         return cls(count.cumsum() - count, count, np.where(maskable, low, 0).astype(np.int64))
 

@@ -65,7 +65,7 @@ def unordered(word: int) -> float:
     return from_bits(word ^ ((word >> 63) & 0x7FFFFFFFFFFFFFFF))
 
 
-def single(x: float) -> float:
+def to_float32(x: float) -> float:
     """The nearest float32, which is what a recording keeps of a continuous value."""
     return float(np.float64(np.float32(x)))
 

@@ -4,6 +4,9 @@ from typing import ClassVar, Self
 
 import attrs
 
+ROLES = ("environment", "policy", "agent")
+HELD = {"environment": "state", "policy": "memory", "agent": "notes"}  # what changes, for each role
+
 
 @attrs.frozen
 class Plugin:

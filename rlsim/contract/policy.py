@@ -10,10 +10,10 @@ from typing import Any, ClassVar
 
 import attrs
 
-from rlsim.contract.choice import best, draw
 from rlsim.contract.plugin import Plugin, defines
 from rlsim.contract.problem import Problem
 from rlsim.contract.rng import Rng
+from rlsim.contract.sampling import best, draw
 from rlsim.contract.settings import attached, setting
 from rlsim.contract.spaces import Array
 
@@ -42,10 +42,10 @@ class Policy(Plugin):
         return draw(self.probabilities(memory, observation, allowed), rng)
 
     def probabilities(self, memory: Any, observation: Any, allowed: Array) -> Array:
-        """The chance of each of `choices`, for a policy that picks among finitely many actions."""
+        """The probability of each of `listed_actions`, for a policy that picks among finitely many actions."""
         raise NotImplementedError
 
-    def choices(self) -> Sequence[Any] | Array:
+    def listed_actions(self) -> Sequence[Any] | Array:
         """The actions that `probabilities` and array-valued `scores` refer to."""
         return range(self.problem.choices)
 
@@ -130,7 +130,7 @@ class _Greedy:
         return self.policy.likeliest(memory, observation, allowed, rng)
 
 
-def behaviour(policy: Policy) -> Policy | _Greedy:
+def actor_for(policy: Policy) -> Policy | _Greedy:
     """The object whose `act` honours the policy's `greedy` setting."""
     return _Greedy(policy) if policy.greedy else policy
 

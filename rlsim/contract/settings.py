@@ -61,3 +61,8 @@ def options(help: str) -> Any:
 def attached() -> Any:
     """A field that holds an object and is no setting: it is neither listed nor recorded."""
     return _field(None, Declared(kind="attached"), kw_only=True, repr=False, eq=False)
+
+
+def static() -> Any:
+    """An int or a bool of one of rlsim's own parts that is compiled in, so that each value has its own machine code."""
+    return attrs.field(metadata={"static": True})

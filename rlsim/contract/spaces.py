@@ -200,13 +200,13 @@ def leaves(space: Space, path: str = "", at: int = 0) -> Iterator[tuple[str, Dis
         at += member.size
 
 
-def is_whole(space: Space) -> bool:
+def is_integer(space: Space) -> bool:
     return np.dtype(space.dtype).kind != "f"
 
 
-def whole_elements(space: Space) -> Array:
+def integer_elements(space: Space) -> Array:
     """For each element of the flat array, whether it only takes integers."""
-    return np.concatenate([np.full(leaf.size, is_whole(leaf)) for _, leaf, _ in leaves(space)])
+    return np.concatenate([np.full(leaf.size, is_integer(leaf)) for _, leaf, _ in leaves(space)])
 
 
 def nearest(space: Space, values: Array) -> Array:
@@ -231,6 +231,15 @@ def element_names(space: Space) -> list[str]:
     return names
 
 
+def is_alike(first: Space, second: Space) -> bool:
+    """Whether what was learned in one space fits the other."""
+    return (type(first), first.size, getattr(first, "count", 0)) == (
+        type(second),
+        second.size,
+        getattr(second, "count", 0),
+    )
+
+
 def flat_shape(space: Space) -> tuple[int, ...]:
     """The shape of a value as plugins see it."""
     return () if isinstance(space, Discrete) else (space.size,)
@@ -238,4 +247,4 @@ def flat_shape(space: Space) -> tuple[int, ...]:
 
 def zeros(space: Space, *rows: int) -> Array:
     """Room for `rows` values as plugins see them."""
-    return np.zeros((*rows, *flat_shape(space)), np.int64 if is_whole(space) else np.float64)
+    return np.zeros((*rows, *flat_shape(space)), np.int64 if is_integer(space) else np.float64)

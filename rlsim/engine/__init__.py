@@ -1,1 +1,1 @@
-"""Runs experiments: the loop (`tile`), its compiler, and the threads and blocks that drive it."""
+"""Plays experiments: the loop, its buffers, and the threads that drive it. Nothing here knows of files."""

@@ -4,16 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from rlsim.compiler.reach import members
+from rlsim.compiler.dependencies import members
 from rlsim.contract.errors import RunError
-from rlsim.engine.outfit import BANKS, NEVER
+from rlsim.contract.plugin import ROLES
+from rlsim.engine.doubts import NEVER
 from rlsim.engine.simulation import Simulation
 
 _SPAN = 13  # steps; a prime, so that a counter with a short cycle is out of phase
 _GROWTH = 8  # of the step at which each audit begins
 
 
-class Entangled(RunError):
+class DependentRuns(RunError):
     """A run gives other values alone than beside the others."""
 
 
@@ -30,16 +31,11 @@ def _changeable(plugin: Any) -> list[str]:
 class Audit:
     """Call `begin` before each block and `end` after it. It needs snapshots of every plugin."""
 
-    def __init__(self, simulation: Simulation) -> None:
-        self._simulation, cast = simulation, simulation.cast
-        self._suspects = [role for role in BANKS if not _is_built_in(type(getattr(cast, role)))]
-        possible = (
-            simulation.audited
-            and self._suspects
-            and len(simulation.runs) > 1
-            and len(simulation.saveable) == len(BANKS)
-        )
-        self._due = simulation.step if possible else NEVER
+    def __init__(self, simulation: Simulation, enabled: bool = True) -> None:
+        self._simulation = simulation
+        self._suspects = [role for role in ROLES if not _is_built_in(type(getattr(simulation.plugins, role)))]
+        possible = self._suspects and len(simulation.runs) > 1 and simulation.can_snapshot
+        self._due = simulation.step if enabled and possible else NEVER
         self._under_way = False
 
     def begin(self, last: int) -> int:
@@ -58,16 +54,16 @@ class Audit:
         if not self._under_way:
             return
         simulation = self._simulation
-        run = simulation.teams[0].runs[-1]
-        alone, together = simulation.replayed(range(run, run + 1)).snapshot(), simulation.snapshot()
-        row = run - simulation.runs.start
-        if not all(np.array_equal(values[0], together[path][row], equal_nan=True) for path, values in alone.items()):
-            raise Entangled(self._explanation(run))
+        run = simulation.shards[0].runs[-1]
+        alone = simulation.played_again(range(run, run + 1)).snapshot()
+        together = simulation.shard_snapshot(simulation.shards[0])
+        if not all(np.array_equal(values[0], together[name][-1], equal_nan=True) for name, values in alone.items()):
+            raise DependentRuns(self._explanation(run))
 
     def _explanation(self, run: int) -> str:
-        cast = self._simulation.cast
-        who = " or ".join(f"the {role} {cast.found[role].name}" for role in self._suspects)
-        places = [f"self.{name}" for role in self._suspects for name in _changeable(getattr(cast, role))]
+        plugins = self._simulation.plugins
+        who = " or ".join(f"the {role} {plugins.refs[role].name}" for role in self._suspects)
+        places = [f"self.{name}" for role in self._suspects for name in _changeable(getattr(plugins, role))]
         return (
             f"By step {self._simulation.step:,}, run {run} has other values when it is played alone, so the runs "
             f"depend on one another. It seems that {who} has hidden state, in {', '.join([*places, 'a global'])} or a "

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import attrs
 
-from rlsim.contract.errors import log
-from rlsim.engine.outfit import NEVER
-from rlsim.experiment.cast import Cast
+from rlsim.contract.errors import logger
+from rlsim.loading.plugin_set import PluginSet
 
+NEVER = 2**62  # a step that is never reached
 ENGINE = "engine"  # in place of a role: the whole loop
 
 _FIRST_WINDOW, _GROWTH = 8, 8  # so that a rare doubt costs a few steps, and a frequent one a few returns
@@ -19,6 +19,10 @@ class _Window(NamedTuple):
     why: str
 
 
+def _covers(windows: list[_Window], role: str, step: int) -> bool:
+    return any(one.role == role and one.steps.start < step < one.steps.stop for one in windows)
+
+
 @attrs.define
 class Doubts:
     windows: list[_Window] = attrs.field(factory=list)
@@ -26,22 +30,22 @@ class Doubts:
 
     def add(self, doubts: list[tuple[int, str, str]]) -> None:
         """Those of one try at a block, each a step, a role and a cause. One that was in Python is not to blame."""
-        known = list(self.windows)
+        earlier = list(self.windows)
         for step, role, why in sorted(doubts):
-            if any(one.role == role and one.steps.start < step < one.steps.stop for one in known):
+            if _covers(earlier, role, step):
                 role = ENGINE
-            if not any(one.role == role and one.steps.start < step < one.steps.stop for one in self.windows):
+            if not _covers(self.windows, role, step):
                 length = _FIRST_WINDOW * _GROWTH ** sum(one.steps.stop <= step for one in self.windows)
                 # An episode that starts at a step is reset as the step before it ends.
                 self.windows.append(_Window(range(step - 1, min(step + length, NEVER)), role, why))
 
-    def tell(self, reached: int, cast: Cast) -> None:
+    def tell(self, reached: int, plugins: PluginSet) -> None:
         """Only once Python has got past a step, as one that raises is a bug, and is reported as such."""
         for steps, role, why in self.windows:
             if steps.start + 1 < reached and role not in (*self.told, ENGINE):
                 self.told.add(role)
                 message = "From step %d, the %s %s runs interpreted at times, which is slower. There, %s."
-                log.warning(message, steps.start + 1, role, cast.found[role].name, why)
+                logger.warning(message, steps.start + 1, role, plugins.refs[role].name, why)
 
     def roles(self, steps: range) -> set[str]:
         """Those that run in Python in any of some steps."""

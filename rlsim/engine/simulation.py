@@ -1,375 +1,356 @@
-"""Some or all runs of an experiment, advanced together a block of steps at a time.
-
-Neither the size of a block nor the division into teams and threads affects any value.
-"""
+"""Some or all runs of an experiment, advanced together a block of steps at a time."""
 
 import contextlib
 import copy
-import hashlib
 import io
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import attrs
 import numpy as np
 
-from rlsim.contract.errors import RunError, log
-from rlsim.contract.rng import RESET, Rng, run_keys
+from rlsim.contract.errors import logger
+from rlsim.contract.plugin import ROLES
+from rlsim.contract.rng import run_keys
 from rlsim.contract.rows import load
 from rlsim.contract.spaces import Array
-from rlsim.engine import banks, outfit
-from rlsim.engine.binding import compile_loop
-from rlsim.engine.crew import Crew, Stuck, default_threads
-from rlsim.engine.doubts import Doubts
-from rlsim.engine.experiment import Experiment, libraries
-from rlsim.engine.faults import culprit
-from rlsim.engine.sizing import require_memory
-from rlsim.engine.team import STARTS, Sheet, Team
-from rlsim.engine.tile import STEP
-from rlsim.experiment.blame import blaming
-from rlsim.recording.format import split
-from rlsim.recording.header import jsonable
+from rlsim.engine.buffers import TICK
+from rlsim.engine.compile_loop import compile_loop
+from rlsim.engine.doubts import NEVER, Doubts
+from rlsim.engine.failures import culprit
+from rlsim.engine.loop import STAGES
+from rlsim.engine.shard import Forced, Shard, StepBlock, plugin_fields
+from rlsim.engine.sizing import Pace, require_memory
+from rlsim.engine.templates import Snapshot, Template, copy_fields, require_same_shapes
+from rlsim.engine.workers import Stuck, WorkerPool, default_threads
+from rlsim.loading.plugin_set import PluginSet
 
 if TYPE_CHECKING:
     from rlsim.compiler.program import Program
 
-_BLOCK_SECONDS = 0.1
-_ORIGIN_SECONDS, _ORIGIN_SHARE = 1.0, 0.01  # the least time between origins, and the most that they take of it
-_BLOCK_STEPS = 4_000_000  # over all runs; bounds the episodes that wait in memory
-# The steps that one episode may take: over all runs, which is a few seconds' work, and in any one run.
-_PATIENCE_COMPILED, _PATIENCE_INTERPRETED, _LEAST_PATIENCE = 20_000_000, 1_000_000, 100_000
+Sink = Callable[[StepBlock], None]
+_ORIGIN_SECONDS = 1.0  # the least time between origins
+_ORIGIN_SHARE = 0.01  # the most that they take of it
 
 
-class EndlessEpisode(RunError):
-    """A budget of episodes may never be spent."""
+class Plan(Protocol):
+    """What the engine needs to know of an experiment. Step -1 is the time of the first resets, before any fork."""
+
+    @property
+    def seed(self) -> int: ...
+    @property
+    def interpret(self) -> bool: ...
+    @property
+    def episode_budget(self) -> int | None: ...
+    @property
+    def fork_steps(self) -> Sequence[int]: ...
+    def fork_index(self, step: int) -> int: ...
+    def plugins_at(self, step: int) -> PluginSet: ...
+    def forced_at(self, step: int) -> Forced: ...
 
 
 class Abandoned(Exception):
     """A block was given up half done, so the simulation cannot go on."""
 
 
-def _shapes(example: Any, role: str) -> dict[str, tuple[int, ...]]:
-    fields = banks.leaves(example, role)
-    return {
-        banks.dataset_path(path): np.shape(leaf) for path, leaf in fields if isinstance(leaf, int | float | np.ndarray)
-    }
+class _Origin(NamedTuple):
+    """From where steps are played again: a snapshot, or with no step, the start and any memory that was inherited."""
 
-
-def _rows(snapshot: Mapping[str, Array], runs: range, first: int) -> dict[str, Array]:
-    """Those of some runs, in a snapshot that begins with the run `first`."""
-    return {path: values[runs.start - first : runs.stop - first] for path, values in snapshot.items()}
+    step: int | None
+    snapshot: Snapshot | None
 
 
 class Simulation:
-    """Call `start` or `restore`, then `advance`. With a `height`, steps are kept in bands of that many rows."""
+    """Call `start` or `restore`, then `advance`.
+
+    block_steps: how many steps are kept for recording, which may be 0.
+    types: of the fields of states, memories and notes that are wider than they start.
+    last_step: an episode that ends with the step before it is not reset, so that its last state can be seen.
+    """
 
     def __init__(
         self,
-        experiment: Experiment,
+        plan: Plan,
         runs: range,
-        width: int,
-        height: int,
+        shard_runs: int,
+        block_steps: int,
         threads: int | None = None,
-        widened: Mapping[str, Any] | None = None,
+        types: Mapping[str, Any] | None = None,
+        last_step: int = NEVER,
     ) -> None:
-        self.experiment, self.runs, self.height = experiment, runs, height
-        self.step, self.cast, self._era = 0, experiment.cast(-1), -1
-        self.crew, self._stride, self._threaded = Crew(threads or default_threads()), 16, False
-        self._programs: dict[int, Program] = {}  # by era
-        self._examples, self._alike = self._make_examples()
-        self._width, self._widened = width, widened or {}
+        self.plan = plan
+        self.runs = runs
+        self.block_steps = block_steps
+        self.step = 0
+        self.plugins = plan.plugins_at(-1)
+        self.pool = WorkerPool(threads or default_threads())
+        self.native = False  # no stage needs the interpreter
+        self._types = types or {}
+        self._last_step = last_step
+        self._fork_index = -1
+        self._programs: dict[int, Program] = {}  # by fork index
+        self._pace = Pace(len(runs))
         self._doubts = Doubts()
-        self.audited = True  # whether a recorder looks for runs that depend on one another
-        self._origin: Callable[[Simulation], None] = Simulation.start  # brings a copy to a step that has been passed
+        self._origin = _Origin(None, None)
         self._origin_due = time.monotonic() + _ORIGIN_SECONDS
-        require_memory(self.cast.problem, self._examples, len(runs))
-        self.teams = [self._make_team(range(first, min(first + width, runs.stop))) for first in runs[::width]]
-        self.saveable = [
-            role for role in outfit.BANKS if banks.can_save(getattr(self.cast, role), self.teams[0].bank(role))
-        ]
-
-    def _make_team(self, runs: range) -> Team:
-        header, cast = self.experiment.header, self.experiment.cast(-1)
-        made = {
-            role: banks.bank_for(getattr(cast, role), example, self._width, role, self._widened)
-            for role, example in self._examples.items()
-        }
-        tile = outfit.make_tile(
-            cast,
-            made,
-            header.seed or 0,
-            range(runs.start, runs.start + self._width),
-            self.height,
-            occupied=len(runs),
-            halt=self.crew.halt,
-            episode_budget=header.budget.episodes or outfit.NEVER,
-            **outfit.players(cast, None),
-        )
-        return Team(runs, tile, cast)
-
-    def _make_examples(self) -> tuple[dict[str, Any], dict[str, bool]]:
-        """One state, memory and notes, and whether each is the same for every run."""
-        key, examples, alike = int(run_keys(self.experiment.header.seed or 0, self.runs[:1])[0]), {}, {}
-        for role, stream in {"environment": RESET, **STARTS}.items():
-            rng, plugin = Rng(key, 0, stream), getattr(self.cast, role)
-            with blaming(role, self.cast.found[role].name):
-                examples[role] = plugin.reset(rng) if role == "environment" else plugin.start(rng)
-            examples[role] = () if examples[role] is None else examples[role]
-            alike[role] = rng.seed() == Rng(key, 0, stream).seed()
-        return examples, alike
+        self._templates = self._make_templates()
+        require_memory(self.plugins.problem, sum(one.size for one in self._templates.values()), len(runs))
+        self.shards = [self._make_shard(runs[first : first + shard_runs]) for first in range(0, len(runs), shard_runs)]
+        self.saveable = [role for role in ROLES if self._templates[role].can_save(self.shards[0].batched[role])]
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self.crew.close()
+        self.pool.close()
 
-    def recast(self, experiment: Experiment) -> None:
-        """Go on under another header: a fork, or a new budget."""
-        if experiment.header.forks != self.experiment.header.forks:
-            self._programs = {0: self._programs[0]} if 0 in self._programs else {}
-        self.experiment, self._era = experiment, -1
-        for team in self.teams:
-            team.tile = attrs.evolve(team.tile, episode_budget=experiment.header.budget.episodes or outfit.NEVER)
-            team.line_up(self.step, fresh=False)
-        self._enter_era(self.step)
+    def _make_templates(self) -> dict[str, Template]:
+        key = int(run_keys(self.plan.seed, self.runs[:1])[0])
+        refs = self.plugins.refs
+        return {role: Template.of(role, refs[role].name, getattr(self.plugins, role), key) for role in ROLES}
+
+    def _make_shard(self, runs: range) -> Shard:
+        return Shard(
+            runs,
+            self.plan.seed,
+            self.plan.plugins_at(-1),
+            {role: template.allocate(len(runs), self._types) for role, template in self._templates.items()},
+            self.block_steps,
+            copies=1,
+            episode_budget=self.plan.episode_budget or NEVER,
+            last_tick=self._last_step,
+            halt=self.pool.halt,
+        )
+
+    # Forks
+
+    def set_plan(self, plan: Plan) -> None:
+        """Go on with a further fork, or a new budget."""
+        if plan.fork_steps != self.plan.fork_steps:
+            self._programs = {index: program for index, program in self._programs.items() if index == 0}
+        self.plan = plan
+        self._fork_index = -1
         self._origin_due = 0.0
+        for shard in self.shards:
+            shard.loop = attrs.evolve(shard.loop, episode_budget=plan.episode_budget or NEVER)
+            shard.prepare(self.step, reset=False)
+        self._use_plugins_of(self.step)
 
-    def _enter_era(self, step: int) -> None:
-        """Give the tiles the plugins in force at a step, compiled unless the experiment is interpreted."""
-        if self._era == self.experiment.era(step):
+    def _use_plugins_of(self, step: int) -> None:
+        if self._fork_index == self.plan.fork_index(step):
             return
-        self._era, self.cast = self.experiment.era(step), self.experiment.cast(step)
-        if self._era:
-            for role, example in self._make_examples()[0].items():
-                banks.require_same_shapes(role, _shapes(example, role), _shapes(self._examples[role], role))
-        for team in self.teams:
-            team.tile = attrs.evolve(team.tile, **outfit.players(self.cast, self.experiment.forced(step)))
-            team.cast = self.cast
-        if not self.experiment.header.interpret:
+        self._fork_index = self.plan.fork_index(step)
+        self.plugins = self.plan.plugins_at(step)
+        if self._fork_index:
+            for role, template in self._make_templates().items():
+                require_same_shapes(role, template.shapes, self._templates[role].shapes)
+        for shard in self.shards:
+            shard.loop = shard.loop_with(self.plugins, self.plan.forced_at(step))
+            shard.plugins = self.plugins
+        if not self.plan.interpret:
             program = self._program(step)
-            self._threaded = program.native
-            for team in self.teams:
-                team.compiled = program.bind(team.tile, self.crew.halt, self.crew.poll)
-
-    def _team_at(self, step: int) -> Team:
-        """The first team, with the plugins in force at a step."""
-        team, cast = self.teams[0], self.experiment.cast(step)
-        return Team(team.runs, attrs.evolve(team.tile, **outfit.players(cast, self.experiment.forced(step))), cast)
+            self.native = program.native
+            for shard in self.shards:
+                shard.compiled = program.bind(shard.loop, self.pool.halt, self.pool.poll)
 
     def _program(self, step: int) -> "Program":
-        era = self.experiment.era(step)
-        if era not in self._programs:
-            self._programs[era] = compile_loop(self._team_at(step))
-        return self._programs[era]
+        index = self.plan.fork_index(step)
+        if index not in self._programs:
+            shard = self.shards[0]
+            plugins = self.plan.plugins_at(step)
+            self._programs[index] = compile_loop(shard.loop_with(plugins, None), STAGES, shard.participants(plugins))
+        return self._programs[index]
 
-    def fingerprint(self) -> str | None:
-        """A hash of all that decides the steps, given the first snapshot. None if any of them runs in Python."""
-        header = self.experiment.header
-        digest = hashlib.sha256(libraries()["rlsim"].encode())
-        for step in (-1, *(fork.step for fork in header.forks)):
-            if header.interpret or not (program := self._program(step)).native:
-                return None
-            team = self._team_at(step)
-            digest.update(program.fingerprint(team.tile, outfit.players(team.cast, None)).encode())
-            digest.update(repr(jsonable(team.cast.problem)).encode())
-        return digest.hexdigest()[:32]
+    def code_hash(self, step: int) -> str | None:
+        """Of the plugins in force at a step, and all that they read. None if any of them runs in Python."""
+        if self.plan.interpret or not (program := self._program(step)).native:
+            return None
+        plugins = self.plan.plugins_at(step)
+        loop = self.shards[0].loop_with(plugins, self.plan.forced_at(step))
+        return program.fingerprint(loop, plugin_fields(plugins, None))
 
-    def sign(self) -> None:
-        """Put the fingerprint in the header."""
-        header = attrs.evolve(self.experiment.header, fingerprint=self.fingerprint())
-        self.experiment = attrs.evolve(self.experiment, header=header)
+    # Starting, and playing again
 
-    def _shares(self, snapshot: Mapping[str, Array]) -> Iterator[tuple[Team, dict[str, Array]]]:
-        return ((team, _rows(snapshot, team.runs, self.runs.start)) for team in self.teams)
+    def _part_of(self, snapshot: Snapshot, runs: range) -> Snapshot:
+        rows = slice(runs.start - self.runs.start, runs.stop - self.runs.start)
+        return {name: values[rows] for name, values in snapshot.items()}
 
-    def _restore_role(self, role: str, snapshot: Mapping[str, Array]) -> None:
-        for team, share in self._shares(snapshot):
-            with blaming(role, self.cast.found[role].name):
-                banks.restore(
-                    getattr(self.cast, role), team.bank(role), len(team.runs), role, share, self._examples[role]
-                )
-
-    def start(self, memory: Mapping[str, Array] | None = None) -> None:
+    def start(self, memory: Snapshot | None = None) -> None:
         """Begin at step 0, with the policy's own starting memory or that of a snapshot."""
-        first = self.runs.start
-        self._origin = lambda part: part.start(memory and _rows(memory, part.runs, first))
-        for team in self.teams:
-            for role in STARTS:
-                if role != "policy" or memory is None:
-                    team.start(role, self._examples[role], self._alike[role] and not banks.is_foreign(team.bank(role)))
-            team.line_up(0, fresh=True)
-        if memory is not None:
-            self._restore_role("policy", memory)
-        self._enter_era(-1)
-        self._play(self.teams, 0, 0, None)
+        self._origin = _Origin(None, memory)
+        for shard in self.shards:
+            inherited = None if memory is None else self._part_of(memory, shard.runs)
+            self._templates["policy"].start(shard.batched["policy"], shard.keys, inherited)
+            self._templates["agent"].start(shard.batched["agent"], shard.keys)
+            shard.prepare(0, reset=True)
+        self._use_plugins_of(-1)
+        self._play(self.shards, 0, 0, None)
 
-    def restore(self, step: int, snapshot: Mapping[str, Array]) -> None:
-        for role in outfit.BANKS:
-            self._restore_role(role, snapshot)
-        for team, share in self._shares(snapshot):
-            fields = outfit.engine_state(team.tile)
-            banks.require_same_shapes("engine", banks.shapes_in(fields, "engine"), banks.shapes_in(share, "engine"))
-            for path, field in fields.items():
-                field[: len(team.runs)] = share[path]
-            team.line_up(step, fresh=False)
+    def restore(self, step: int, snapshot: Snapshot) -> None:
+        self._origin = _Origin(step, snapshot)
         self.step = step
-        self.set_origin(snapshot)
+        for shard in self.shards:
+            part = self._part_of(snapshot, shard.runs)
+            for role, template in self._templates.items():
+                template.restore(shard.batched[role], len(shard.runs), part)
+            copy_fields("engine", shard.engine_fields(), part)
+            shard.prepare(step, reset=False)
 
-    def set_origin(self, snapshot: Mapping[str, Array] | None = None) -> None:
-        """Replays begin at this step from now on."""
-        step, first, held = self.step, self.runs.start, snapshot or self.snapshot()
-        self._origin = lambda part: part.restore(step, _rows(held, part.runs, first))
+    def set_origin(self) -> None:
+        """From now on, `played_again` begins at this step."""
+        self._origin = _Origin(self.step, self.snapshot())
 
     def _renew_origin(self) -> None:
-        """Now and then, so that there is never far to replay."""
+        """Now and then, so that there is never far to play again."""
         began = time.monotonic()
-        if began > self._origin_due and len(self.saveable) == len(outfit.BANKS) and self.teams[0].compiled:
+        if began > self._origin_due and self.can_snapshot and self.shards[0].compiled:
             self.set_origin()
             self._origin_due = began + max(_ORIGIN_SECONDS, (time.monotonic() - began) / _ORIGIN_SHARE)
 
-    def replayed(self, runs: range) -> Self:
-        """Some runs of one team, played again from the origin to the step at which the simulation stands."""
+    def played_again(self, runs: range) -> Self:
+        """Some runs of one shard, played from the origin to the step at which the simulation stands."""
         part = copy.copy(self)
-        part.runs, part.step, part.cast, part._era = runs, 0, self.experiment.cast(-1), -1
-        part.teams, part._origin_due = [self._make_team(runs)], math.inf
-        part._doubts = Doubts(self._doubts.windows, told=set(outfit.BANKS))
+        part.runs = runs
+        part.shards = [self._make_shard(runs)]
+        part.step = 0
+        part._fork_index = -1
+        part._pace = copy.copy(self._pace)
+        part._origin_due = math.inf
+        part._doubts = Doubts(self._doubts.windows, told=set(ROLES))
+        step, snapshot = self._origin
+        snapshot = snapshot and self._part_of(snapshot, runs)
         with contextlib.redirect_stdout(io.StringIO()):  # what plugins print has been seen
-            self._origin(part)
+            if step is None:
+                part.start(snapshot)
+            else:
+                part.restore(step, snapshot or {})
             while part.step < self.step and part.playing:
                 part.advance(self.step)
-        part._enter_era(self.step if self._era else -1)
+        part._use_plugins_of(self.step if self._fork_index else -1)
         return part
 
-    def _take_back(self, team: Team) -> None:
+    def _take_back(self, shard: Shard) -> None:
         """To the start of the block, as compiled code has spoiled what it holds."""
-        again, problem = self.replayed(team.runs).teams[0], self.cast.problem
-        for name, band in outfit.bands(again.tile, problem).items():
-            band[...] = outfit.bands(team.tile, problem)[name]
-        team.tile, team.compiled, team.step, team.episodes, team.doubt = again.tile, again.compiled, self.step, [], None
+        again = self.played_again(shard.runs).shards[0]
+        recorded = shard.step_columns()
+        for name, values in again.step_columns().items():
+            values[...] = recorded[name]
+        vars(shard).update(vars(again), step=self.step)
 
-    def _gather(self, part: Callable[[Team], Mapping[str, Array]]) -> dict[str, Array]:
-        parts = [{path: values[: len(team.runs)] for path, values in part(team).items()} for team in self.teams]
-        return {path: np.concatenate([one[path] for one in parts]) for path in parts[0]}
+    # Reading
+
+    def _gather(self, part: Callable[[Shard], Mapping[str, Array]]) -> dict[str, Array]:
+        parts = [part(shard) for shard in self.shards]
+        return {name: np.concatenate([one[name] for one in parts]) for name in parts[0]}
+
+    @property
+    def can_snapshot(self) -> bool:
+        """Whether a snapshot holds all that is needed to go on."""
+        return len(self.saveable) == len(ROLES)
+
+    def shard_snapshot(self, shard: Shard) -> dict[str, Array]:
+        """Its arrays may be views."""
+        fields = shard.engine_fields()
+        for role in self.saveable:
+            fields |= self._templates[role].save(shard.batched[role], len(shard.runs))
+        return fields
 
     def snapshot(self) -> dict[str, Array]:
-        """The datasets of `snapshots/`, each with a row for each run."""
+        return self._gather(self.shard_snapshot)
 
-        def part(team: Team) -> dict[str, Array]:
-            fields = outfit.engine_state(team.tile)
-            for role in self.saveable:
-                with blaming(role, self.cast.found[role].name):
-                    fields |= banks.saved(getattr(self.cast, role), team.bank(role), len(team.runs), role)
-            return fields
-
-        return self._gather(part)
-
-    def runs_table(self) -> dict[str, Array]:
-        def part(team: Team) -> dict[str, Array]:
-            tile = team.tile
-            last = split(self.cast.problem.observations, tile.narrow_observation, "runs/last_observation")
-            allowed = {"runs/last_allowed": tile.next_allowed} if tile.restricted else {}
-            return {"runs/length": team.lengths, "runs/total_reward": tile.total_reward, **last, **allowed}
-
-        return self._gather(part)
+    def run_columns(self) -> dict[str, Array]:
+        return self._gather(Shard.run_columns)
 
     def totals(self) -> dict[str, Array]:
-        """One row of `totals/`."""
-        paths = ["totals/reward", *(f"totals/info/{name}" for name in self.cast.problem.info)]
-        row = self._gather(lambda team: dict(zip(paths, [team.tile.total_reward, *team.tile.total_info], strict=True)))
-        past_end = np.concatenate([team.lengths for team in self.teams]) < self.step
-        return {path: np.where(past_end, np.nan, values)[None] for path, values in row.items()}
+        """Each run's reward and `info` so far, or NaN if it has ended before this step."""
+        past_end = np.concatenate([shard.lengths for shard in self.shards]) < self.step
+        return {name: np.where(past_end, np.nan, values) for name, values in self._gather(Shard.totals).items()}
+
+    def _locate(self, run: int) -> tuple[Shard, int]:
+        shard = next(shard for shard in self.shards if run in shard.runs)
+        return shard, run - shard.runs.start
 
     def held(self, role: str, run: int) -> Any:
         """One run's state, memory or notes as its plugin sees it."""
-        team = next(team for team in self.teams if run in team.runs)
-        return load(team.bank(role), run - team.runs.start)
+        shard, row = self._locate(run)
+        return load(shard.batched[role], row)
+
+    def observed(self, run: int) -> tuple[Any, Array]:
+        """Copies of what a run's policy is about to be given: the observation, and which actions are allowed."""
+        shard, lane = self._locate(run)
+        steps = shard.loop.steps
+        allowed = steps.next_allowed[lane if shard.loop.restricted else 0]
+        return copy.copy(load(steps.next_observation, lane)), allowed.copy()
 
     @property
     def playing(self) -> bool:
-        return any(team.playing for team in self.teams)
-
-    def stuck_episode(self) -> EndlessEpisode | None:
-        """Under a budget of episodes and no time limit, one that never ends would run for ever."""
-        if not self.experiment.header.budget.episodes or self.cast.problem.time_limit:
-            return None
-        patience = _PATIENCE_COMPILED if self._threaded else _PATIENCE_INTERPRETED
-        longest = max(_LEAST_PATIENCE, patience // len(self.runs))
-        for team in self.teams if self.step > longest else ():
-            ages = (self.step - team.tile.started) * team.tile.playing
-            if ages.max() > longest:
-                return EndlessEpisode(
-                    f"An episode of run {team.runs[ages.argmax()]} has not ended after {ages.max():,} steps, and "
-                    f"{self.cast.found['environment'].name} has no time limit. A policy that does not explore may "
-                    "never arrive. Give the environment a time limit, or give --steps in place of --episodes."
-                )
-        return None
+        return any(shard.playing for shard in self.shards)
 
     @property
-    def top(self) -> int:
-        """The step in the first row of the band that the next step goes in."""
-        return self.step - self.step % self.height if self.height else 0
+    def first_step(self) -> int:
+        """Of the block that the next step goes in."""
+        return self.step - self.step % self.block_steps if self.block_steps else 0
 
-    def advance(self, limit: int, sink: Callable[[Sheet], None] | None = None) -> list[dict[str, Array]]:
-        """Play one block, no further than step `limit`, and return the batches of episodes that ended in it.
+    def open_blocks(self) -> Iterator[StepBlock]:
+        """Those that are part-filled."""
+        if self.block_steps and self.step > self.first_step:
+            for shard in self.shards:
+                yield shard.block(self.first_step, range(self.first_step, self.step))
 
-        `sink` is given each team's steps, on the thread that played them.
+    # Playing
+
+    def advance(self, limit: int, sink: Sink | None = None) -> list[dict[str, Array]]:
+        """Play for a while, no further than step `limit`, and return the batches of episodes that ended.
+
+        `sink` is given each shard's steps, on the thread that played them.
         """
-        self._enter_era(self.step)
+        self._use_plugins_of(self.step)
         self._renew_origin()
-        first, top, began = self.step, self.top, time.perf_counter()
-        ends = [limit, first + self._stride, *(fork.step for fork in self.experiment.header.forks if fork.step > first)]
-        goal = min([*ends, top + self.height] if self.height else ends)
-        self._play(self.teams, goal, top, sink)
-        self.step = max(team.step for team in self.teams)
-        unsunk = [team for team in self.teams if team.step < goal]
-        while behind := [team for team in self.teams if team.playing and team.step < self.step]:
-            if self.crew.give_up():
+        began = time.perf_counter()
+        start = self.step
+        first_step = self.first_step
+        goal = min(limit, start + self._pace.steps, *(step for step in self.plan.fork_steps if step > start))
+        if self.block_steps:
+            goal = min(goal, first_step + self.block_steps)
+        self._play(self.shards, goal, first_step, sink)
+        self.step = max(shard.step for shard in self.shards)
+        halted = [shard for shard in self.shards if shard.step < goal]
+        while behind := [shard for shard in self.shards if shard.playing and shard.step < self.step]:
+            if self.pool.give_up():
                 raise Abandoned
-            self._play(behind, self.step, top, None)
-        for team in unsunk:
-            team.step = self.step
-            if sink and self.step > first:
-                sink(team.sheet(top, range(first, self.step)))
-        self._doubts.tell(self.step, self.cast)
-        self._set_stride(self.step - first, time.perf_counter() - began)
-        batches = [batch for team in self.teams for batch in team.episodes]
-        for team in self.teams:
-            team.episodes = []
+            self._play(behind, self.step, first_step, None)
+        for shard in halted:
+            shard.step = self.step
+            if sink and self.step > start:
+                sink(shard.block(first_step, range(start, self.step)))
+        self._doubts.tell(self.step, self.plugins)
+        self._pace.observe(self.step - start, time.perf_counter() - began)
+        batches = [batch for shard in self.shards for batch in shard.episodes]
+        for shard in self.shards:
+            shard.episodes = []
         return batches
 
-    def _set_stride(self, steps: int, seconds: float) -> None:
-        """Aim for blocks of `_BLOCK_SECONDS`. One that was cut short, and quick, says little of the pace."""
-        if steps == self._stride or seconds > 2 * _BLOCK_SECONDS:
-            fitting = steps * _BLOCK_SECONDS / max(seconds, 1e-6)
-            self._stride = max(1, int(min(fitting, 16 * self._stride, _BLOCK_STEPS / len(self.runs))))
-
-    def _play(self, teams: list[Team], goal: int, top: int, sink: Callable[[Sheet], None] | None) -> None:
-        def work(team: Team) -> None:
+    def _play(self, shards: list[Shard], goal: int, first_step: int, sink: Sink | None) -> None:
+        def work(shard: Shard) -> None:
             try:
-                with self.crew.interruptible():
-                    team.play(goal, top, self._doubts)
+                with self.pool.interruptible():
+                    shard.play(goal, first_step, self._doubts)
             except Stuck:
-                role = culprit(team.tile)
-                name, step = self.cast.found[role].name, team.tile.cursor[STEP]
-                log.warning("The %s %s did not finish step %d. Does it have an endless loop?", role, name, step)
+                role = culprit(shard.loop)
+                message = "The %s %s did not finish step %d. Does it have an endless loop?"
+                logger.warning(message, role, self.plugins.refs[role].name, shard.loop.cursor[TICK])
                 raise Abandoned from None
-            if sink and team.step == goal and not team.fault and not team.doubt:
-                sink(team.sheet(top, range(self.step, goal)))
+            if sink and shard.step == goal and not shard.error and not shard.doubt:
+                sink(shard.block(first_step, range(self.step, goal)))
 
-        waiting = teams
+        waiting = shards
         while waiting:
-            self.crew.each(work, waiting, self._threaded and not self._doubts.roles(range(self.step, goal + 1)))
-            waiting = [team for team in waiting if team.doubt]
-            self._doubts.add([(int(team.tile.cursor[STEP]), culprit(team.tile), str(team.doubt)) for team in waiting])
-            for team in waiting:
-                self._take_back(team)
-        if faults := [team.fault for team in teams if team.fault]:
-            raise min(faults, key=lambda fault: fault.step)
-
-    def sheets(self) -> Iterator[Sheet]:
-        """The band that is part-filled."""
-        if self.height and self.step > self.top:
-            yield from (team.sheet(self.top, range(self.top, self.step)) for team in self.teams)
+            self.pool.each(work, waiting, threaded=self.native and not self._doubts.roles(range(self.step, goal + 1)))
+            waiting = [shard for shard in waiting if shard.doubt]
+            self._doubts.add([(int(one.loop.cursor[TICK]), culprit(one.loop), str(one.doubt)) for one in waiting])
+            for shard in waiting:
+                self._take_back(shard)
+        if errors := [shard.error for shard in shards if shard.error]:
+            raise min(errors, key=lambda error: error.step)

@@ -1,36 +1,51 @@
-"""How runs are divided among tiles, and whether they fit in memory."""
+"""How runs are divided among shards and steps among blocks, and whether they fit in memory. No value depends on it."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+
+import attrs
 
 from rlsim.contract.errors import InputError
 from rlsim.contract.problem import Problem
-from rlsim.engine import banks
-from rlsim.engine.crew import default_threads
+from rlsim.engine.workers import default_threads
 
 _LANES = 256  # fewer would cost more Python for each step; more, the cache
+_BLOCK_SECONDS = 0.1
+_BLOCK_STEPS = 4_000_000  # over all runs; bounds the episodes that wait in memory
+_COPIES_HELD = 3  # of what the runs hold: their own, a snapshot to replay from, and the next
 
 
-def team_width(runs: int, threads: int | None) -> int:
-    """How many runs share a tile: enough to fill vectors and chunks, few enough to occupy every thread."""
+def runs_per_shard(runs: int, threads: int | None) -> int:
+    """Enough to fill vectors and chunks, few enough to occupy every thread."""
     threads = threads or default_threads()
-    teams = min(math.ceil(runs / _LANES), max(32, 4 * threads))
-    width = math.ceil(runs / (math.ceil(teams / threads) * threads))
-    return width if width < 64 else min(runs, math.ceil(width / 16) * 16)
+    shards = min(math.ceil(runs / _LANES), max(32, 4 * threads))
+    each = math.ceil(runs / (math.ceil(shards / threads) * threads))
+    return each if each < 64 else min(runs, math.ceil(each / 16) * 16)
 
 
-def require_memory(problem: Problem, examples: Mapping[str, Any], runs: int) -> None:
-    """`examples` are one run's state, memory and notes."""
-    held = sum(getattr(leaf, "nbytes", 8) for example in examples.values() for _, leaf in banks.leaves(example, ""))
-    size = held + 24 * problem.choices * problem.bandit + 40 * problem.observations.size + 150  # with the engine's own
-    if size * runs > 100 << 20:
-        import psutil
+@attrs.define
+class Pace:
+    """How many steps to play in a block, so that it takes about `_BLOCK_SECONDS`."""
 
-        if 3 * size * runs > (
-            free := psutil.virtual_memory().available
-        ):  # with a snapshot to replay from, and the next
-            raise InputError(
-                f"{runs:,} runs need {3 * size * runs / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
-                "Use fewer runs, or settings that make the policy smaller."
-            )
+    runs: int
+    steps: int = 16
+
+    def observe(self, steps: int, seconds: float) -> None:
+        """A block that was cut short, and quick, says little."""
+        if steps == self.steps or seconds > 2 * _BLOCK_SECONDS:
+            fitting = steps * _BLOCK_SECONDS / max(seconds, 1e-6)
+            self.steps = max(1, int(min(fitting, 16 * self.steps, _BLOCK_STEPS / self.runs)))
+
+
+def require_memory(problem: Problem, plugin_bytes: int, runs: int) -> None:
+    """`plugin_bytes` is the size of one run's state, memory and notes."""
+    tally_bytes = 24 * problem.choices if problem.bandit else 0
+    needed = _COPIES_HELD * runs * (plugin_bytes + tally_bytes + 40 * problem.observations.size + 150)
+    if needed < 300 << 20:
+        return
+    import psutil
+
+    if needed > (free := psutil.virtual_memory().available):
+        raise InputError(
+            f"{runs:,} runs need {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
+            "Use fewer runs, or settings that make the policy smaller."
+        )

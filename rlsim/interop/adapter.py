@@ -11,25 +11,25 @@ from rlsim.contract.masks import MaskLayout
 from rlsim.contract.math import confine
 from rlsim.contract.rng import ENVIRONMENT, MASK, RESET, Rng, run_keys
 from rlsim.contract.rows import load, store
-from rlsim.experiment.cast import prepared, problem_of
-from rlsim.experiment.discovery import find
-from rlsim.experiment.settings import route
 from rlsim.interop.spaces import flattener, to_gymnasium, unflattener
+from rlsim.loading.discovery import find
+from rlsim.loading.plugin_set import prepared, problem_of
+from rlsim.loading.settings import route
 
 
 class Adapter(gymnasium.Env[Any, Any]):
     """`environment` is a name, a class or an instance, and the other keywords are its settings.
 
-    After `reset(seed=s)`, the same actions meet the same noise as in run 0 of `rlsim run --seed s`.
+    After `reset(seed=s)`, the same actions meet the same noise as in run 0 of an experiment with that seed.
     """
 
     applies_time_limit = True
 
     def __init__(self, environment: Any, render_mode: str | None = None, **settings: Any) -> None:
         del render_mode  # there are none, as gymnasium.make warns, but some libraries always ask for one
-        found = find("environment", environment)
-        self.environment = prepared(found, route(settings, {"environment": found.cls}))
-        self.problem = problem_of(found, self.environment)
+        ref = find("environment", environment)
+        self.environment = prepared(ref, route(settings, {"environment": ref.cls}))
+        self.problem = problem_of(ref, self.environment)
         self.observation_space = to_gymnasium(self.problem.observations)
         self.action_space = to_gymnasium(self.problem.actions)
         self._mask = MaskLayout.of(self.problem.actions)
@@ -92,7 +92,7 @@ class Adapter(gymnasium.Env[Any, Any]):
         if self.problem.choices:
             return flat
         applied = spaces.zeros(space)
-        places = zip(flat.tolist(), space.elements, spaces.whole_elements(space), strict=True)
+        places = zip(flat.tolist(), space.elements, spaces.integer_elements(space), strict=True)
         for index, (value, one, whole) in enumerate(places):
             if not np.isfinite(value) or (whole and not one.low <= value <= one.high):
                 raise ValueError(f"{action!r} is not in {self.action_space}")

@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium
 
-from rlsim.contract.errors import log
+from rlsim.contract.errors import logger
 
 # Otherwise pygame prints a banner, and looks for a display and a sound card.
 _QUIET = {"PYGAME_HIDE_SUPPORT_PROMPT": "1", "SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
@@ -21,7 +21,7 @@ def frame(env: gymnasium.Env[Any, Any]) -> Any:
     try:
         return env.render()
     except gymnasium.error.DependencyNotInstalled as error:
-        log.warning("Showing observations, not the environment's own frames: %s", error)
+        logger.warning("Showing observations, not the environment's own frames: %s", error)
         return None
     finally:
         inner.render_mode = mode

@@ -18,13 +18,13 @@ from minari.storage import get_dataset_path
 
 from rlsim.contract.errors import InputError
 from rlsim.contract.spaces import Array, Discrete, Group, Space
-from rlsim.experiment.discovery import gather
-from rlsim.history.history import History
-from rlsim.history.transitions import Transitions, shaped
 from rlsim.interop import registry
-from rlsim.interop.exported import WAY_IN, spec_of
+from rlsim.interop.registration import WAY_IN, spec_of
 from rlsim.interop.selection import numbered_blocks
 from rlsim.interop.spaces import to_gymnasium
+from rlsim.loading.discovery import gather
+from rlsim.runs.recording import Recording
+from rlsim.runs.transitions import Transitions, shaped
 
 
 def _nested(space: Space, values: Any) -> Any:
@@ -34,14 +34,14 @@ def _nested(space: Space, values: Any) -> Any:
     return values.astype(np.int64) if isinstance(space, Discrete) else values
 
 
-def _piece(history: History, block: Transitions, rows: slice, number: int, opens: bool, last: bool) -> Any:
+def _piece(recording: Recording, block: Transitions, rows: slice, number: int, opens: bool, last: bool) -> Any:
     """Consecutive steps of one episode. Its observations and infos have one more row, which comes first."""
-    problem = history.problem
+    problem = recording.problem
 
     def led(first: Any, rest: Array) -> Array:
         return np.concatenate([[first], rest[rows]]) if opens else rest[rows]
 
-    seen = led(block.observation[rows.start], block.next_observation)
+    observations = led(block.observation[rows.start], block.next_observation)
     infos = {name: led(np.nan, values) for name, values in {"probability": block.probability, **block.info}.items()}
     if block.allowed is not None and block.next_allowed is not None:
         infos["action_mask"] = led(block.allowed[rows.start], block.next_allowed).astype(np.int8)
@@ -49,7 +49,7 @@ def _piece(history: History, block: Transitions, rows: slice, number: int, opens
     truncations[-1] |= last and not block.terminated[rows][-1]  # every episode of a dataset has an end
     return EpisodeBuffer(
         id=number,
-        observations=_nested(problem.observations, shaped(problem.observations, seen)),
+        observations=_nested(problem.observations, shaped(problem.observations, observations)),
         actions=_nested(problem.actions, shaped(problem.actions, block.action[rows])),
         rewards=block.reward[rows],
         terminations=block.terminated[rows],
@@ -58,10 +58,10 @@ def _piece(history: History, block: Transitions, rows: slice, number: int, opens
     )
 
 
-def _write_episodes(storage: Any, history: History, picked: dict[int, range]) -> None:
+def _write_episodes(storage: Any, recording: Recording, picked: dict[int, range]) -> None:
     """An episode that spans blocks is appended piece by piece, so even an endless one fits in memory."""
     current, number, length = None, -1, 0
-    for block, episodes in numbered_blocks(history, picked):
+    for block, episodes in numbered_blocks(recording, picked):
         edges = [0, *(np.flatnonzero(np.diff(episodes)) + 1).tolist(), len(block)]
         pieces, notes = [], []
         for start, stop in itertools.pairwise(edges):
@@ -70,24 +70,24 @@ def _write_episodes(storage: Any, history: History, picked: dict[int, range]) ->
                 current, number, length = place, number + 1, 0
             length += stop - start
             last = block.steps.start + stop == picked[block.run].stop
-            pieces.append(_piece(history, block, slice(start, stop), number, opens, last))
+            pieces.append(_piece(recording, block, slice(start, stop), number, opens, last))
             notes.append({**place, "total_steps": length})
         storage.update_episodes(pieces)
         storage.update_episode_metadata(notes, [piece.id for piece in pieces])
 
 
-def _env_spec(history: History) -> Any:
+def _env_spec(recording: Recording) -> Any:
     """For `recover_environment`, if one environment that can be named made every step, under one set of settings."""
-    problem, stamp = history.problem, history.header.environment
-    if any(key.startswith("environment.") for fork in history.header.forks for key in fork.settings):
+    problem, plugin = recording.problem, recording.header.environment
+    if any(key.startswith("environment.") for fork in recording.header.forks for key in fork.settings):
         return None
-    gather(history.plugins)  # which may register it
+    gather(recording.plugins)  # which may register it
     with contextlib.suppress(InputError, ValueError, KeyError, TypeError):
-        if stamp and stamp.distribution and stamp.name != WAY_IN:
-            spec = spec_of(stamp.name, stamp.settings, problem)
+        if plugin and plugin.distribution and plugin.name != WAY_IN:
+            spec = spec_of(plugin.name, plugin.settings, problem)
             registry.vet(spec.id, spec.kwargs)
         else:
-            made = json.loads(problem.registration) if problem.registration else stamp and stamp.settings
+            made = json.loads(problem.registration) if problem.registration else plugin and plugin.settings
             spec = registry.recorded_spec(made["id"], made["options"], problem.time_limit)  # type: ignore[index]
         spec.to_json()  # refuses an entry point that has no name
         return spec
@@ -107,7 +107,7 @@ def _draft(goal: Path) -> Iterator[Path]:
         draft.rename(goal)
 
 
-def write_minari(dataset_id: str, history: History, picked: dict[int, range], force: bool) -> Path:
+def write_minari(dataset_id: str, recording: Recording, picked: dict[int, range], force: bool) -> Path:
     try:
         namespace = parse_dataset_id(dataset_id)[0]
     except (ValueError, TypeError):
@@ -115,29 +115,29 @@ def write_minari(dataset_id: str, history: History, picked: dict[int, range], fo
     goal: Path = get_dataset_path(dataset_id)
     if goal.exists() and not (goal / "data" / "metadata.json").is_file():
         raise InputError(f"{goal} exists and is not a Minari dataset. Choose another ID.")
-    if history.path.resolve().is_relative_to(goal.resolve()):
+    if recording.path.resolve().is_relative_to(goal.resolve()):
         raise InputError(
-            f"{history.path} lies in the dataset {dataset_id}, so that is never replaced. Choose another ID."
+            f"{recording.path} lies in the dataset {dataset_id}, so that is never replaced. Choose another ID."
         )
     if goal.exists() and not force:
         raise InputError(
-            f"The Minari dataset {dataset_id} already exists. Choose another ID, or replace it with --force."
+            f"The Minari dataset {dataset_id} already exists. Choose another ID, or replace it with `force=True`."
         )
-    header, problem = history.header, history.problem
+    header, problem = recording.header, recording.problem
     with _draft(goal) as draft:
         spaces = to_gymnasium(problem.observations), to_gymnasium(problem.actions)
-        storage = MinariStorage.new(draft / "data", *spaces, _env_spec(history), jpeg_encoding=False)  # JPEG is lossy
-        learners = " + ".join(stamp.name for stamp in (header.policy, header.agent) if stamp)
+        storage = MinariStorage.new(draft / "data", *spaces, _env_spec(recording), jpeg_encoding=False)  # JPEG is lossy
+        learners = " + ".join(plugin.name for plugin in (header.policy, header.agent) if plugin)
         storage.update_metadata(
             {
                 "dataset_id": dataset_id,
                 "minari_version": minari.__version__,
-                "description": f"Exported from the rlsim recording {history.path.name}.",
-                "rlsim_experiment": header.to_json()[0],
+                "description": f"Exported from the rlsim recording {recording.path.name}.",
+                "rlsim_experiment": header.as_json[0],
                 **({"algorithm_name": learners} if learners else {}),
             }
         )
-        _write_episodes(storage, history, picked)
+        _write_episodes(storage, recording, picked)
         if namespace and namespace not in list_local_namespaces():
             create_namespace(namespace)
     return goal

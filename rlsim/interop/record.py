@@ -16,12 +16,12 @@ from gymnasium.envs.registration import EnvSpec
 
 from rlsim.contract.errors import InputError
 from rlsim.contract.policy import ROUNDING
-from rlsim.contract.spaces import is_whole
+from rlsim.contract.spaces import is_integer
 from rlsim.interop.info import InfoReader, never_given
 from rlsim.interop.masks import MaskReader
-from rlsim.interop.scribe import Scribe
 from rlsim.interop.spaces import flattener, problem_of
-from rlsim.recording.header import Header
+from rlsim.interop.step_writer import StepWriter
+from rlsim.storage.header import Header
 
 _PROBABILITIES = "Give a chance above 0 and at most 1, or a density: not a logarithm or a percentage."
 
@@ -60,12 +60,12 @@ class Record(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._flat_observation = flattener(env.observation_space)
         self._flat_last_observation = flattener(env.observation_space, last=True)
         self._flat_action = flattener(env.action_space)
-        self._highest_probability = 1 + ROUNDING if is_whole(self._problem.actions) else sys.float_info.max
+        self._highest_probability = 1 + ROUNDING if is_integer(self._problem.actions) else sys.float_info.max
         self._observation: Any = None  # between episodes there is none
         self._allowed: Any = None
         self._stepped = False
-        self._scribe = Scribe(self.path, self._header(bool(masked)), force)
-        self._stop = weakref.finalize(self, self._scribe.stop)
+        self._writer = StepWriter(self.path, self._header(bool(masked)), force)
+        self._stop = weakref.finalize(self, self._writer.stop)
 
     def _header(self, restricted: bool) -> Header:
         libraries = {name: version(name) for name in ("rlsim", "numpy", "h5py", "gymnasium")}
@@ -80,7 +80,7 @@ class Record(gymnasium.Wrapper[Any, Any, Any, Any]):
         if not self._stop.alive:
             raise gymnasium.error.ClosedEnvironmentError(f"The recording {self.path} is closed.")
         self._observation = None
-        self._scribe.cut_short()
+        self._writer.cut_short()
         observation, info = self.env.reset(seed=seed, options=options)
         if self._masked is None and self._masks.size and self._masks.find(observation, info) is not None:
             self._make_room_for_masks()
@@ -93,9 +93,9 @@ class Record(gymnasium.Wrapper[Any, Any, Any, Any]):
         if self._stepped:
             raise InputError("The environment gives an action mask, but gave none at first. Give Record masked=True.")
         self._stop()
-        self._scribe.close()
-        self._scribe = Scribe(self._scribe.path, self._header(restricted=True), force=True)
-        self._stop = weakref.finalize(self, self._scribe.stop)
+        self._writer.close()
+        self._writer = StepWriter(self._writer.path, self._header(restricted=True), force=True)
+        self._stop = weakref.finalize(self, self._writer.stop)
         self._masked = True
 
     def step(self, action: Any, probability: float | None = None) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
@@ -120,7 +120,7 @@ class Record(gymnasium.Wrapper[Any, Any, Any, Any]):
             self._make_room_for_masks()
         numbers = self._info.read(info, ended) if self._info.keys else ()
         flags = bool(terminated), bool(truncated)
-        self._scribe.add((before, taken, chance, earned, *flags, after, allowed, self._allowed, *numbers))
+        self._writer.add((before, taken, chance, earned, *flags, after, allowed, self._allowed, *numbers))
         self._observation = None if ended else after
         return result
 
@@ -128,7 +128,7 @@ class Record(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._observation, was_open = None, self._stop.alive
         try:
             self._stop()
-            self._scribe.close()
+            self._writer.close()
         finally:
             super().close()
         if was_open and sys.exception() is None and (complaint := never_given([self._info])):

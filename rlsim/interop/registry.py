@@ -15,14 +15,14 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from rlsim.contract.errors import InputError
-from rlsim.experiment import discovery
-from rlsim.experiment.cast import prepared
-from rlsim.experiment.settings import route
-from rlsim.experiment.values import texts_in
+from rlsim.loading import discovery
+from rlsim.loading.plugin_set import prepared
+from rlsim.loading.settings import route
+from rlsim.loading.values import texts_in
 
 
 def _is_imported(module: str, name: str) -> bool:
-    """A file given to --plugin runs under another name, so it is known by its stem and by what it registered."""
+    """A file of plugins runs under another name, so it is known by its stem and by what it registered."""
     files = (vars(one).get("__file__") for one in list(sys.modules.values()) if hasattr(one, "__dict__"))
     return module in sys.modules or (
         name in gymnasium.registry and any(isinstance(file, str) and Path(file).stem == module for file in files)
@@ -69,15 +69,15 @@ def vet(env_id: str, options: Mapping[str, Any]) -> None:
         if wanted and not _is_imported(wanted, member):
             raise InputError(
                 f"The recording names the module {wanted!r}, and rlsim never imports what a recording names. If you "
-                "trust it, import it yourself: pass --plugin with that module's file, or with a file that imports it."
+                "trust it, import it yourself: give `plugins=` that module's file, or a file that imports it."
             )
     if name.startswith("rlsim/"):  # one of rlsim's own has its own rules
         settings = dict(options)
-        found = discovery.find(
+        ref = discovery.find(
             "environment", settings.pop("environment", name.removeprefix("rlsim/").removesuffix("-v0"))
         )
-        declared = route(settings, {"environment": found.cls}, strict=False)
-        prepared(found, declared, trusted=False)
+        declared = route(settings, {"environment": ref.cls}, strict=False)
+        prepared(ref, declared, trusted=False)
 
 
 def registration_of(env: gymnasium.Env[Any, Any]) -> str | None:

@@ -9,7 +9,17 @@ from gymnasium import spaces
 
 from rlsim.contract.errors import InputError
 from rlsim.contract.problem import Problem
-from rlsim.contract.spaces import Array, Box, Dimension, Discrete, Group, Space, dataset_name, is_whole, whole_elements
+from rlsim.contract.spaces import (
+    Array,
+    Box,
+    Dimension,
+    Discrete,
+    Group,
+    Space,
+    dataset_name,
+    integer_elements,
+    is_integer,
+)
 from rlsim.interop.registry import registration_of
 from rlsim.interop.wrappers import time_limit_of
 
@@ -58,7 +68,7 @@ def from_gymnasium(space: Any, letter: str = "x") -> Space:
 
 def _bound(values: Iterable[float], space: Box) -> Array:
     numbers = list(values)
-    if is_whole(space):
+    if is_integer(space):
         limits = np.iinfo(space.dtype)
         numbers = [int(min(max(number, int(limits.min)), int(limits.max))) for number in numbers]
     return np.resize(np.array(numbers, space.dtype), space.shape)
@@ -99,7 +109,7 @@ def flattener(space: Any, last: bool = False) -> Callable[[Any], Any]:
     An episode's `last` observation may lie outside a Discrete space, as far as a recording can hold it.
     """
     ours = from_gymnasium(space)
-    dtype, size, whole = np.dtype(ours.dtype), ours.size, is_whole(ours)
+    dtype, size, whole = np.dtype(ours.dtype), ours.size, is_integer(ours)
     if isinstance(ours, Discrete):
         start = ours.start
         low, high = ours.storable if last else (0, ours.count - 1)
@@ -113,7 +123,7 @@ def flattener(space: Any, last: bool = False) -> Callable[[Any], Any]:
         return index
     if isinstance(ours, Group):
         parts = [(key, flattener(member, last)) for key, member in members_of(space).items()]
-        among_floats = np.flatnonzero(whole_elements(ours) & (dtype == np.float64))
+        among_floats = np.flatnonzero(integer_elements(ours) & (dtype == np.float64))
 
         def joined(value: Any) -> Array:
             flat = np.concatenate([part(value[key]) for key, part in parts], None, dtype=dtype, casting="unsafe")

@@ -10,8 +10,8 @@ import numpy as np
 from rlsim.contract.errors import InputError, import_extra
 from rlsim.contract.problem import Problem
 from rlsim.contract.spaces import Array, Box, Discrete, Space, element_names, leaves
-from rlsim.history.transitions import Transitions
-from rlsim.recording.format import split
+from rlsim.runs.transitions import Transitions
+from rlsim.storage.columns import split
 
 Table = dict[str, Array]
 
@@ -37,7 +37,7 @@ def _meaning(name: str, space: Discrete, indices: Array) -> Iterator[tuple[str, 
 
 
 def _space_columns(prefix: str, space: Space, flat: Array) -> Iterator[tuple[str, Array]]:
-    parts = split(space, flat, "")
+    parts = split(space, flat)
     for path, leaf, _ in leaves(space):
         name, values = prefix + path.replace("/", "_"), parts[path]
         if isinstance(leaf, Box):

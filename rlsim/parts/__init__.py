@@ -3,11 +3,11 @@
 Parts are compiled without bounds checks, to run in vector lanes, so each checks the sizes that it is given.
 """
 
-from rlsim.contract.choice import best, break_tie, draw, leaders
 from rlsim.contract.masks import MaskLayout
-from rlsim.contract.policy import behaviour
+from rlsim.contract.policy import actor_for
 from rlsim.contract.rows import load, store, stretch
-from rlsim.contract.spaces import element_names, is_whole, leaves, whole_elements, zeros
+from rlsim.contract.sampling import argmax_with_ties, best, break_tie, draw
+from rlsim.contract.spaces import element_names, integer_elements, is_integer, leaves, zeros
 from rlsim.parts.factored import FactoredSoftmax
 from rlsim.parts.heads import Gaussian, Softmax, head_for
 from rlsim.parts.inputs import inputs_for, ranges
@@ -40,7 +40,7 @@ __all__ = [
     "add_scaled",
     "advantages",
     "any_allowed",
-    "behaviour",
+    "actor_for",
     "best",
     "break_tie",
     "clear",
@@ -49,8 +49,8 @@ __all__ = [
     "element_names",
     "head_for",
     "inputs_for",
-    "is_whole",
-    "leaders",
+    "is_integer",
+    "argmax_with_ties",
     "leaves",
     "load",
     "network_for",
@@ -63,6 +63,6 @@ __all__ = [
     "stretch",
     "uniform_over",
     "unknown_ranges",
-    "whole_elements",
+    "integer_elements",
     "zeros",
 ]

@@ -8,11 +8,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from rlsim.contract.choice import best, draw
 from rlsim.contract.errors import InputError
 from rlsim.contract.masks import MaskLayout
 from rlsim.contract.math import exp, log
 from rlsim.contract.rng import Rng
+from rlsim.contract.sampling import best, draw
 from rlsim.contract.spaces import Array, Space
 
 
@@ -138,7 +138,7 @@ class FactoredSoftmax:
     def limit(self, own: Array) -> None:
         pass
 
-    def choices(self) -> Any:
+    def listed_actions(self) -> Any:
         return ()
 
     def scores(self, outputs: Array, own: Array) -> Mapping[str, Any]:

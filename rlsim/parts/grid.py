@@ -9,10 +9,10 @@ import numpy as np
 
 from rlsim.contract.errors import InputError
 from rlsim.contract.masks import MaskLayout
-from rlsim.contract.math import clip, single, wrap
+from rlsim.contract.math import clip, to_float32, wrap
 from rlsim.contract.problem import Problem
 from rlsim.contract.shell import command_line
-from rlsim.contract.spaces import Array, Discrete, Space, element_names, whole_elements
+from rlsim.contract.spaces import Array, Discrete, Space, element_names, integer_elements
 
 
 @attrs.frozen
@@ -66,7 +66,7 @@ class Grid:
     def point(self, cell: int) -> Array:
         """The cell's centre, as it would be recorded, in a scratch array."""
         for axis in range(len(self.counts) - 1, -1, -1):
-            self._point[axis] = single(self.first[axis] + self.spacing[axis] * (cell % self.counts[axis]))
+            self._point[axis] = to_float32(self.first[axis] + self.spacing[axis] * (cell % self.counts[axis]))
             cell //= self.counts[axis]
         return self._point
 
@@ -106,7 +106,7 @@ def resolve_bins(space: Space, bins: int | Sequence[int] | str, name: str, usual
             else on_circle
             if one.circular
             else usual
-            for one, whole in zip(space.elements, whole_elements(space), strict=True)
+            for one, whole in zip(space.elements, integer_elements(space), strict=True)
         ]
     if len(bins) != space.size:
         raise InputError(f"{name} needs one number, or one for each of: {', '.join(element_names(space)[:12])}.")
@@ -121,7 +121,7 @@ def make_grid(
         return Numbered(space.count)
     firsts, spacings = [], []
     for name, one, whole, count in zip(
-        element_names(space), space.elements, whole_elements(space), counts, strict=True
+        element_names(space), space.elements, integer_elements(space), counts, strict=True
     ):
         low, high = (ranges or {}).get(name, one.span)
         if count == 1:

@@ -12,12 +12,12 @@ from typing import Any
 import attrs
 import numpy as np
 
-from rlsim.contract.choice import best, draw
 from rlsim.contract.errors import InputError
-from rlsim.contract.math import PI, atan2, clip, exp, log, single, sqrt, wrap
+from rlsim.contract.math import PI, atan2, clip, exp, log, sqrt, to_float32, wrap
 from rlsim.contract.problem import Problem
 from rlsim.contract.rng import Rng
-from rlsim.contract.spaces import Array, Space, is_whole
+from rlsim.contract.sampling import best, draw
+from rlsim.contract.spaces import Array, Space, is_integer
 from rlsim.parts.factored import FactoredSoftmax
 from rlsim.parts.grid import make_grid, resolve_bins
 from rlsim.parts.inputs import ranges
@@ -114,7 +114,7 @@ class Softmax:
     def limit(self, own: Array) -> None:
         pass
 
-    def choices(self) -> Any:
+    def listed_actions(self) -> Any:
         return self.grid.points()
 
     def scores(self, outputs: Array, own: Array) -> Mapping[str, Any]:
@@ -218,7 +218,9 @@ class Gaussian:
 
     def place(self, axis: int, value: float) -> None:
         centre, half = self.frame[axis, 0], self.frame[axis, 1]
-        self.work[_ACTION, axis] = single(wrap(value, centre - half, centre + half) if self.circular[axis] else value)
+        self.work[_ACTION, axis] = to_float32(
+            wrap(value, centre - half, centre + half) if self.circular[axis] else value
+        )
 
     def measure(self, action: Array) -> tuple[float, float]:
         """After `locate`: the log-density, and the entropy that the normals have before any is wrapped."""
@@ -291,7 +293,7 @@ class Gaussian:
         for axis in range(min(self.own, len(own))):
             own[axis] = clip(own[axis], _NARROWEST, 0.0 if self.circular[axis] else _WIDEST)
 
-    def choices(self) -> Any:
+    def listed_actions(self) -> Any:
         return ()
 
     def scores(self, outputs: Array, own: Array) -> Mapping[str, Any]:
@@ -300,7 +302,7 @@ class Gaussian:
 
 
 def head_for(problem: Problem, factored: bool = False) -> Softmax | FactoredSoftmax | Gaussian:
-    if not is_whole(problem.actions):
+    if not is_integer(problem.actions):
         return Gaussian(problem.actions)
     if factored and not problem.choices:
         return FactoredSoftmax(problem.actions)

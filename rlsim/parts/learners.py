@@ -18,7 +18,7 @@ def require_policy(agent: Agent, kind: type[ValuePolicy] | type[GradientPolicy])
     if not isinstance(agent.policy, kind):
         needs = "keeps values, such as eg or ucb" if kind is ValuePolicy else "learns along a gradient, such as pg"
         raise InputError(
-            f"This agent needs a policy that {needs}. This policy works with --agent {agent.policy.default_agent()}."
+            f"This agent needs a policy that {needs}. This policy works with `agent={agent.policy.default_agent()!r}`."
         )
 
 

@@ -9,14 +9,14 @@ from typing import Any, Literal, NamedTuple, Self
 import attrs
 import numpy as np
 
-from rlsim.contract.choice import best
 from rlsim.contract.errors import InputError, unknown
 from rlsim.contract.math import sqrt
 from rlsim.contract.policy import ValuePolicy
 from rlsim.contract.rng import Rng
 from rlsim.contract.rows import stretch
+from rlsim.contract.sampling import best
 from rlsim.contract.settings import AUTO, Auto, setting
-from rlsim.contract.spaces import Array, element_names, whole_elements
+from rlsim.contract.spaces import Array, element_names, integer_elements
 from rlsim.parts.grid import make_action_grid, make_grid, resolve_bins
 from rlsim.parts.normalizers import RunningRange, Unchanged, unknown_ranges
 from rlsim.parts.vectors import scale
@@ -92,7 +92,7 @@ class TablePolicy(ValuePolicy):
         space = self.problem.observations
         widths = np.array([element.high - element.low for element in space.elements])
         counts = np.array(self.bins if isinstance(self.bins, list) else 1)
-        one_bin_each = whole_elements(space) & (widths < counts)
+        one_bin_each = integer_elements(space) & (widths < counts)
         measurable: Array = unknown_ranges(space) & (widths < 1e30) & (counts > 1) & ~one_bin_each
         return measurable
 
@@ -201,7 +201,7 @@ class TablePolicy(ValuePolicy):
         cell, chance = best(self.masked(self.ranking, allowed), rng)
         return self.actions.point(cell), chance
 
-    def choices(self) -> Sequence[Any] | Array:
+    def listed_actions(self) -> Sequence[Any] | Array:
         points: Sequence[Any] | Array = self.actions.points()
         return points
 

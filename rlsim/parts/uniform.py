@@ -8,10 +8,10 @@ import numpy as np
 
 from rlsim.contract.errors import InputError
 from rlsim.contract.masks import MaskLayout
-from rlsim.contract.math import single
+from rlsim.contract.math import to_float32
 from rlsim.contract.problem import Problem
 from rlsim.contract.rng import Rng
-from rlsim.contract.spaces import Array, element_names, whole_elements
+from rlsim.contract.spaces import Array, element_names, integer_elements
 
 
 def count_allowed(allowed: Array) -> int:
@@ -70,7 +70,7 @@ class _AnyPoint:
         inside = len(action) == len(self.point)
         for index in range(len(self.point) * inside):
             low, high = self.low[index], self.low[index] + self.width[index]
-            inside &= single(low) <= single(action[index]) <= single(high)
+            inside &= to_float32(low) <= to_float32(action[index]) <= to_float32(high)
         return self.density if inside else 0.0
 
 
@@ -111,7 +111,7 @@ def uniform_over(problem: Problem) -> Any:
     """
     if problem.choices:
         return _AnyAllowed() if problem.restricted else _AnyChoice(problem.choices)
-    whole = whole_elements(problem.actions)
+    whole = integer_elements(problem.actions)
     low, high = np.array([element.span for element in problem.actions.elements]).T
     for name, bounded in zip(element_names(problem.actions), np.isfinite(high - low), strict=True):
         if not bounded:

@@ -9,10 +9,10 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from rlsim.analysis.curves import Curve, Series, curve
+from rlsim.analysis.labels import counted, with_unit
 from rlsim.contract.errors import InputError
 from rlsim.contract.spaces import Array, Discrete
-from rlsim.render.chart import Chart, Request
-from rlsim.render.labels import counted, with_unit
+from rlsim.render.chart import Chart, PlotRequest
 
 MOST_ACTIONS = 20_000
 _NAMED_ACTIONS = 24  # up to which each gets its own label
@@ -73,16 +73,18 @@ def _caption(curves: Sequence[Curve], per: str, cumulative: bool) -> str:
     return "; ".join(words)
 
 
-def over_time(request: Request, chart: Chart, series: Sequence[Series], name: str, cumulative: bool = False) -> Axes:
+def over_time(
+    request: PlotRequest, chart: Chart, series: Sequence[Series], name: str, cumulative: bool = False
+) -> Axes:
     """A line and a band for each recording, of its own one of `series`."""
     if len({(one.per, one.unit) for one in series}) > 1:
         kinds = " and ".join(dict.fromkeys(with_unit(f"{one.name} per {one.per}", one.unit) for one in series))
         raise InputError(f"These recordings do not share axes: they have {kinds}. Plot them apart.")
     axes, per, curves, lines = chart.subplots(), series[0].per, [], []
-    for (history, label), own in zip(request, series, strict=True):
-        one = curve(history, own, smooth=request.smooth, log=request.log, cumulative=cumulative)
+    for (recording, label), own in zip(request, series, strict=True):
+        one = curve(recording, own, smooth=request.smooth, log=request.log, cumulative=cumulative)
         if not one.runs.any():
-            raise InputError(f"{history.path} has no finite value of {own.name}.")
+            raise InputError(f"{recording.path} has no finite value of {own.name}.")
         lines += axes.plot(one.stop, one.mean, marker="." if np.count_nonzero(one.runs) <= 30 else "")
         axes.fill_between(one.stop, one.low, one.high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
         place = {f"{per}s": one.stop, "window": one.stop - one.start}

@@ -16,8 +16,8 @@ from matplotlib.rcsetup import cycler
 
 from rlsim.contract.errors import InputError
 from rlsim.contract.scene import COLOURS
-from rlsim.history.history import History
 from rlsim.interop.tables import as_text
+from rlsim.runs.recording import Recording
 
 INK, GREY, FAINT, PAPER = (COLOURS[name][0] for name in ("ink", "grey", "faint", "paper"))
 BLUE, ORANGE = COLOURS["blue"][0], COLOURS["orange"][0]  # "C0" would be looked up later, outside the style
@@ -55,10 +55,10 @@ STYLE: dict[Any, Any] = {
 
 
 @attrs.frozen
-class Request:
+class PlotRequest:
     """The recordings, a label for each, and the options. A kind lists the options that it reads in `OPTIONS`."""
 
-    histories: list[History]
+    recordings: list[Recording]
     labels: list[str]
     log: bool = False
     name: str | None = None
@@ -66,8 +66,8 @@ class Request:
     run: int | None = None
     episode: int | str | None = None
 
-    def __iter__(self) -> Iterator[tuple[History, str]]:
-        return zip(self.histories, self.labels, strict=True)
+    def __iter__(self) -> Iterator[tuple[Recording, str]]:
+        return zip(self.recordings, self.labels, strict=True)
 
 
 class Chart(Figure):
@@ -82,14 +82,14 @@ class Chart(Figure):
         lists = (np.ravel(values).tolist() for values in np.broadcast_arrays(*columns.values()))
         self.data += [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
 
-    def panels(self, request: Request, height: float = 4.0) -> Iterator[tuple[Axes, History, str]]:
+    def panels(self, request: PlotRequest, height: float = 4.0) -> Iterator[tuple[Axes, Recording, str]]:
         """Axes for each recording, one below the other."""
-        count = len(request.histories)
+        count = len(request.recordings)
         if count > _MOST_PANELS:
             raise InputError(f"This plot has a panel for each recording, so give at most {_MOST_PANELS}, not {count}.")
         self.set_figheight(height if count == 1 else 0.75 * height * count)
-        for axes, (history, label) in zip(self.subplots(count, squeeze=False).flat, request, strict=True):
-            yield axes, history, label
+        for axes, (recording, label) in zip(self.subplots(count, squeeze=False).flat, request, strict=True):
+            yield axes, recording, label
 
     def key(self, handles: Sequence[Any], labels: Sequence[str]) -> None:
         """A legend below the axes, where it hides nothing."""

@@ -3,7 +3,6 @@
 import functools
 import itertools
 from collections.abc import Iterator
-from typing import Any
 
 import attrs
 import numpy as np
@@ -11,31 +10,31 @@ import numpy as np
 from rlsim.contract.errors import InputError
 from rlsim.contract.scene import Moment, Scene
 from rlsim.contract.spaces import Array
-from rlsim.history.history import History
-from rlsim.history.states import States
-from rlsim.history.transitions import Transitions
+from rlsim.render.ground_truth import blaming_environment, environment_with
 from rlsim.render.traces import Traces
-from rlsim.render.truth import blaming_environment, environment_with
+from rlsim.runs.recording import Recording
+from rlsim.runs.states import States
+from rlsim.runs.transitions import Transitions
 
 LATEST = 200  # steps that are shown where no episode has ended
 MOST_STEPS = 20_000
 _MOST_BYTES = 100 << 20  # of observations
 
 
-def spread(history: History, run: int, count: int, length: int) -> list[tuple[int | None, range]]:
+def spread(recording: Recording, run: int, count: int, length: int) -> list[tuple[int | None, range]]:
     """Up to `count` episodes from a run's first to its last, or where none has ended, stretches of `length` steps."""
-    ends = np.cumsum(history.episodes(run, ["length"])["length"])
+    ends = np.cumsum(recording.episodes(run, ["length"])["length"])
     if not len(ends):
-        steps = history.pick_steps(None, run)
+        steps = recording.pick_steps(None, run)
         starts = np.linspace(0, max(0, len(steps) - length), min(count, max(1, len(steps) // length)), dtype=int)
         return [(None, steps[start : start + length]) for start in starts.tolist() if steps]
     numbers = np.unique(np.linspace(0, len(ends) - 1, count).round().astype(int)).tolist()
     return [(number, range(int(ends[number - 1]) if number else 0, int(ends[number]))) for number in numbers]
 
 
-def longest(history: History) -> int:
+def longest(recording: Recording) -> int:
     """How many steps a clip of this recording may have."""
-    space = history.problem.observations
+    space = recording.problem.observations
     return max(1, min(MOST_STEPS, _MOST_BYTES // (4 * space.size * np.dtype(space.dtype).itemsize)))
 
 
@@ -46,67 +45,70 @@ class Clip:
     On a bandit there is nothing to find, so frame k shows what the k-th step led to.
     """
 
-    history: History
+    recording: Recording
     label: str
     episode: int | None
-    moves: Transitions
+    transitions: Transitions
     omitted: int  # steps at the end of an episode that is too long
     explained: bool = True  # whether to simulate the policy, for its probabilities and scores
 
     @classmethod
-    def cut(cls, history: History, label: str, run: int, episode: int | None, steps: range) -> "Clip":
-        shown = steps[: longest(history)]
-        return cls(history, label, episode, history.transitions(run, shown, flat=True), len(steps) - len(shown))
+    def cut(cls, recording: Recording, label: str, run: int, episode: int | None, steps: range) -> "Clip":
+        shown = steps[: longest(recording)]
+        return cls(recording, label, episode, recording.transitions(run, shown, flat=True), len(steps) - len(shown))
 
     @classmethod
-    def select(cls, history: History, label: str, run: int, episode: int | str | None, steps: slice | None) -> "Clip":
-        run = history.pick_runs(run).start
-        number, rows = history.select(run, episode, steps, LATEST)
-        if steps is not None and len(rows) > longest(history):
-            raise InputError(f"At most {longest(history):,} steps can be watched at once, not {len(rows):,}.")
-        return cls.cut(history, label, run, number, rows)
+    def select(
+        cls, recording: Recording, label: str, run: int, episode: int | str | None, steps: slice | None
+    ) -> "Clip":
+        run = recording.pick_runs(run).start
+        number, rows = recording.pick(run, episode, steps, LATEST)
+        if steps is not None and len(rows) > longest(recording):
+            raise InputError(f"At most {longest(recording):,} steps can be watched at once, not {len(rows):,}.")
+        return cls.cut(recording, label, run, number, rows)
 
     def __len__(self) -> int:
         """The number of frames."""
-        return len(self.moves) + (not self.history.problem.bandit)
+        return len(self.transitions) + (not self.recording.problem.bandit)
 
     @property
     def caption(self) -> str:
-        steps, episode = self.moves.steps, "" if self.episode is None else f"episode {self.episode:,}, "
+        steps, episode = self.transitions.steps, "" if self.episode is None else f"episode {self.episode:,}, "
         more = f" ({self.omitted:,} more are not shown)" * bool(self.omitted)
-        return f"run {self.moves.run}, {episode}steps {steps.start:,} to {steps.stop - 1:,}{more}"
+        return f"run {self.transitions.run}, {episode}steps {steps.start:,} to {steps.stop - 1:,}{more}"
 
     def frames(self, stride: int) -> list[int]:
         """Every `stride`-th frame, and the last."""
         return [*range(0, len(self) - 1, stride), len(self) - 1]
 
     def taken(self, frame: int) -> int:
-        """How many of the moves a frame's picture includes."""
-        return frame + self.history.problem.bandit
+        """How many of the steps a frame's picture includes."""
+        return frame + self.recording.problem.bandit
 
     @functools.cached_property
     def ended(self) -> Array:
-        return np.asarray(self.moves.terminated | self.moves.truncated)
+        return np.asarray(self.transitions.terminated | self.transitions.truncated)
 
     @functools.cached_property
     def earned(self) -> Array:
-        """For each move, its episode's reward up to and including it."""
+        """For each step, its episode's reward up to and including it."""
         return np.concatenate([np.cumsum(piece.reward) for piece in self._episodes()])
 
     def _episodes(self) -> Iterator[Transitions]:
-        cuts = [0, *(np.flatnonzero(self.ended[:-1]) + 1).tolist(), len(self.moves)]
+        cuts = [0, *(np.flatnonzero(self.ended[:-1]) + 1).tolist(), len(self.transitions)]
         for start, stop in itertools.pairwise(cuts):
-            fields = attrs.asdict(self.moves, recurse=False)
-            arrays: dict[str, Any] = {k: v[start:stop] for k, v in fields.items() if isinstance(v, np.ndarray | range)}
-            yield attrs.evolve(self.moves, info={k: v[start:stop] for k, v in self.moves.info.items()}, **arrays)
+            yield self.transitions.cut(slice(start, stop), self.transitions.steps[start:stop])
 
     def _moments(self, frames: list[int]) -> Iterator[Moment]:
         wanted = iter(map(self.taken, frames))
         taken: int | None = next(wanted)
         for piece in self._episodes():
-            first, states = piece.steps.start - self.moves.steps.start, States(self.history, piece)
+            first, states = (
+                piece.steps.start - self.transitions.steps.start,
+                States(self.recording, piece.run, piece.steps),
+            )
             observations = np.concatenate([piece.observation, piece.next_observation[-1:]])
-            last = piece.steps.stop == self.moves.steps.stop
+            last = piece.steps.stop == self.transitions.steps.stop
             while taken is not None and (last or taken - first < len(piece)):
                 count = taken - first
                 yield Moment(
@@ -121,16 +123,16 @@ class Clip:
 
     def scenes(self, frames: list[int]) -> Iterator[Scene]:
         """The environment's own picture of each of some frames, or else a plot of what was observed."""
-        history, steps = self.history, self.moves.steps
+        recording, steps = self.recording, self.transitions.steps
         traces, drawing = (
-            Traces(history.problem, self.moves),
-            environment_with(history, "draw", steps.start) is not None,
+            Traces(recording.problem, self.transitions),
+            environment_with(recording, "draw", steps.start) is not None,
         )
         for frame, moment in zip(frames, self._moments(frames), strict=True):
             scene = None
             if drawing:
-                with blaming_environment(history):
-                    scene = history.experiment.cast(steps[min(frame, len(steps) - 1)]).environment.draw(moment)
+                with blaming_environment(recording):
+                    scene = recording.experiment.plugins_at(steps[min(frame, len(steps) - 1)]).environment.draw(moment)
                     if not isinstance(scene, Scene | None):
                         raise TypeError("draw() must return a Scene")
             drawing = scene is not None

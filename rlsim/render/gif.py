@@ -54,9 +54,9 @@ def _picture(shown: Sequence[Mark | Image.Image], height: int) -> Image.Image:
 
 
 def _heading(clip: Clip, frame: int) -> Image.Image:
-    taken, unit = clip.taken(frame), with_space(clip.history.problem.reward_unit)
-    if clip.history.problem.bandit:
-        progress = f"step {clip.moves.steps[frame]:,}"
+    taken, unit = clip.taken(frame), with_space(clip.recording.problem.reward_unit)
+    if clip.recording.problem.bandit:
+        progress = f"step {clip.transitions.steps[frame]:,}"
     else:
         progress = f"return {clip.earned[taken - 1] if taken else 0:,.5g}{unit}"
     label = " ".join(clip.label.split())

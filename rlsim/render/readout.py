@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from rlsim.analysis.words import in_words
-from rlsim.contract.errors import InputError, RunError, log
-from rlsim.contract.spaces import Discrete, Space, element_names, is_whole, with_space
-from rlsim.history.explain import Explanation, explanations
+from rlsim.analysis.formatting import in_words
+from rlsim.contract.errors import InputError, RunError, logger
+from rlsim.contract.spaces import Discrete, Space, element_names, is_integer, with_space
 from rlsim.render.clip import Clip
+from rlsim.runs.explain import Explanation, explanations
 
 _MOST_EXPLAINED = 2000  # steps of a clip, each of which is simulated again
 _ELEMENTS, _CHOICES, _NUMBERS = 12, 10, 6
@@ -58,41 +58,53 @@ def _choice(found: Explanation, space: Space) -> dict[str, Any]:
 
 
 def _choices(clip: Clip, frames: list[int]) -> dict[int, dict[str, Any]]:
-    history, steps, wanted = clip.history, clip.moves.steps[:_MOST_EXPLAINED], set(frames)
-    if history.header.seed is None or not clip.explained:
+    recording, steps, wanted = clip.recording, clip.transitions.steps[:_MOST_EXPLAINED], set(frames)
+    if recording.header.seed is None or not clip.explained:
         return {}
     try:
-        found = enumerate(explanations(history, clip.moves.run, steps))
-        return {frame: _choice(one, history.problem.actions) for frame, one in found if frame in wanted}
+        found = enumerate(explanations(recording, clip.transitions.run, steps))
+        return {frame: _choice(one, recording.problem.actions) for frame, one in found if frame in wanted}
     except (InputError, RunError) as error:
-        log.warning("Shown without the policy's probabilities and scores. %s", error)
+        logger.warning("Shown without the policy's probabilities and scores. %s", error)
         return {}
 
 
 def readouts(clip: Clip, frames: list[int]) -> list[dict[str, Any]]:
     """For each frame, its status, groups of named values, and the policy's table. All numbers are already text."""
-    problem, moves, choices, found = clip.history.problem, clip.moves, _choices(clip, frames), []
-    seen, done, unit = problem.observations, problem.actions, problem.reward_unit
-    seen_names, done_names = element_names(seen), element_names(done)
+    problem, transitions, choices, found = clip.recording.problem, clip.transitions, _choices(clip, frames), []
+    observation_space, action_space, unit = problem.observations, problem.actions, problem.reward_unit
+    observation_names, action_names = element_names(observation_space), element_names(action_space)
     for frame in frames:
-        over, index = frame == len(moves), min(frame, len(moves) - 1)
-        observation, choice = (moves.next_observation if over else moves.observation)[index], choices.get(frame, {})
-        chance = "probability" if is_whole(done) or "rows" in choice or moves.probability[index] == 1 else "density"
-        action = [*_value(done, done_names, moves.action[index]), (chance, _number(moves.probability[index]))]
+        over, index = frame == len(transitions), min(frame, len(transitions) - 1)
+        observation, choice = (
+            (transitions.next_observation if over else transitions.observation)[index],
+            choices.get(frame, {}),
+        )
+        kind = (
+            "probability"
+            if is_integer(action_space) or "rows" in choice or transitions.probability[index] == 1
+            else "density"
+        )
+        action = [
+            *_value(action_space, action_names, transitions.action[index]),
+            (kind, _number(transitions.probability[index])),
+        ]
         outcome = [
-            ("reward", _number(moves.reward[index], unit)),
-            *((k, _number(v[index])) for k, v in moves.info.items()),
+            ("reward", _number(transitions.reward[index], unit)),
+            *((k, _number(v[index])) for k, v in transitions.info.items()),
         ]
         if over:  # the rows stay, so that the page does not jump
             action, outcome = ([(name, "–") for name, _ in rows] for rows in (action, outcome))
         groups = {
-            "Observation": [] if getattr(seen, "count", 0) == 1 else _value(seen, seen_names, observation),
+            "Observation": []
+            if getattr(observation_space, "count", 0) == 1
+            else _value(observation_space, observation_names, observation),
             "Action": action,
             "Outcome": [*outcome, ("total" if problem.bandit else "return", _number(clip.earned[index], unit))],
             "Policy": choice.pop("scores", []),
         }
-        ending = "terminated" if moves.terminated[index] else "truncated" if moves.truncated[index] else ""
-        status = f"after step {moves.steps[index]:,}" if over else f"step {moves.steps[index]:,}"
+        ending = "terminated" if transitions.terminated[index] else "truncated" if transitions.truncated[index] else ""
+        status = f"after step {transitions.steps[index]:,}" if over else f"step {transitions.steps[index]:,}"
         found.append(
             {
                 "status": status + f", {ending}" * bool(ending),

@@ -8,18 +8,18 @@ from typing import Any
 
 import attrs
 
+from rlsim.analysis.labels import as_named, counted, labels_for, title
 from rlsim.analysis.summary import summarize
-from rlsim.contract.errors import InputError, RunError, log
-from rlsim.experiment.values import as_typed
-from rlsim.history.history import History
-from rlsim.history.rebuild import snapshot_before
-from rlsim.render.chart import Chart, Request
+from rlsim.contract.errors import InputError, RunError, logger
+from rlsim.loading.values import as_typed
+from rlsim.render.chart import Chart, PlotRequest
 from rlsim.render.clip import Clip, spread
-from rlsim.render.labels import as_named, counted, title
+from rlsim.render.commands import commands
 from rlsim.render.page import Page, data_address, fill
 from rlsim.render.plots import make_chart, module_of, objection, weights
-from rlsim.render.recipe import commands
 from rlsim.render.viewer import pack
+from rlsim.runs.recording import Recording, Source, open_all
+from rlsim.storage.lock import output
 
 _MOST_FILES = 200
 _SHOWN_APART = 4  # recordings that get their own plots, and episodes to watch
@@ -31,22 +31,22 @@ _FOLDERS = re.compile(r"(?<![\w.])(?:[A-Za-z]:)?[/\\](?:[^/\\\n]+[/\\])+")  # of
 _PLOT_BYTES, _CLIP_BYTES = 2_000_000, 2_200_000
 
 
-def _about(history: History, label: str) -> dict[str, Any]:
-    header, summary = history.header, summarize(history)
+def _about(recording: Recording, label: str) -> dict[str, Any]:
+    header, summary = recording.header, summarize(recording)
     size = [counted(summary.steps, "step"), *[counted(summary.episodes, "episode")] * bool(summary.episodes)]
-    facts = f"{' and '.join(size)} in {counted(history.runs, 'run')}" + f", seed {header.seed}" * (
+    facts = f"{' and '.join(size)} in {counted(recording.runs, 'run')}" + f", seed {header.seed}" * (
         header.seed is not None
     )
     notes = {"live": ["It was still being written."], "killed": ["Its writer was killed."], "closed": []}[
-        history.status
+        recording.status
     ]
-    notes += [f"It stops short of its {header.budget}."] * (not history.complete)
+    notes += [f"It stops short of its {header.budget}."] * (not recording.complete)
 
     def assigned(settings: dict[str, Any]) -> list[str]:
         return [f"{key}={as_typed(value)}" for key, value in settings.items()]
 
     settings = [
-        (role, f"{stamp.name} {stamp.version}", assigned(stamp.settings)) for role, stamp in header.stamps.items()
+        (role, f"{plugin.name} {plugin.version}", assigned(plugin.settings)) for role, plugin in header.plugins.items()
     ]
     if header.origin:
         settings.append(("memory from", f"{header.origin.get('file')}, step {header.origin.get('step')}", []))
@@ -55,36 +55,36 @@ def _about(history: History, label: str) -> dict[str, Any]:
         settings.append(("fork", f"at step {fork.step:,}", assigned(fork.settings) + forced))
     return {
         "label": label,
-        "file": history.path.name,
+        "file": recording.path.name,
         "facts": facts,
         "lines": summary.lines + notes,
         "settings": settings,
     }
 
 
-def _worthwhile(kind: str, history: History) -> bool:
+def _worthwhile(kind: str, recording: Recording) -> bool:
     if kind == "weights":
-        return history.runs >= 10 and weights.fields(history).get("weights", weights.MOST + 1) <= weights.MOST
-    simulated = kind in ("rewards", "trajectory") or (kind == "visits" and not history.problem.bandit)
-    return not (simulated and history.header.keep == "summary" and history.lengths.sum() > _MOST_SIMULATED)
+        return recording.runs >= 10 and weights.fields(recording).get("weights", weights.MOST + 1) <= weights.MOST
+    simulated = kind in ("rewards", "trajectory") or (kind == "visits" and not recording.problem.bandit)
+    return not (simulated and not recording.keeps_steps and recording.lengths.sum() > _MOST_SIMULATED)
 
 
-def _requests(everyone: Request) -> Iterator[tuple[str, Request]]:
+def _requests(everyone: PlotRequest) -> Iterator[tuple[str, PlotRequest]]:
     """Recordings of one environment share their curves."""
-    groups: dict[Any, list[tuple[History, str]]] = {}
-    for history, label in everyone:
-        groups.setdefault(as_named(history)[0].get("environment"), []).append((history, label))
+    groups: dict[Any, list[tuple[Recording, str]]] = {}
+    for recording, label in everyone:
+        groups.setdefault(as_named(recording)[0].get("environment"), []).append((recording, label))
     for kind, group in itertools.product(_TOGETHER, groups.values()):
-        histories, labels = map(list, zip(*group, strict=True))
-        if kind == "sweep" and len(histories) <= _SHOWN_APART:  # so few are told apart in the curves
+        recordings, labels = map(list, zip(*group, strict=True))
+        if kind == "sweep" and len(recordings) <= _SHOWN_APART:  # so few are told apart in the curves
             continue
         if kind != "column":
-            yield kind, Request(histories, labels)
-        elif all("episodes/learning/entropy" in one.columns and one.counts.episodes for one in histories):
-            yield kind, Request(histories, labels, name="learning/entropy")
-    for kind, (history, label) in itertools.product(_APART, list(everyone)[:_SHOWN_APART]):
-        if _worthwhile(kind, history):
-            yield kind, Request([history], [label])
+            yield kind, PlotRequest(recordings, labels)
+        elif all("learning/entropy" in one.reports and one.episode_count for one in recordings):
+            yield kind, PlotRequest(recordings, labels, name="learning/entropy")
+    for kind, (recording, label) in itertools.product(_APART, list(everyone)[:_SHOWN_APART]):
+        if _worthwhile(kind, recording):
+            yield kind, PlotRequest([recording], [label])
 
 
 def _svg(chart: Chart) -> str:
@@ -94,10 +94,10 @@ def _svg(chart: Chart) -> str:
     return "<svg" + file.getvalue().partition("<svg")[2]
 
 
-def _plots(everyone: Request, left_out: list[str]) -> Iterator[dict[str, str]]:
+def _plots(everyone: PlotRequest, left_out: list[str]) -> Iterator[dict[str, str]]:
     room = _PLOT_BYTES
     for kind, request in _requests(everyone):
-        if objection(kind, request.histories):
+        if objection(kind, request.recordings):
             continue
         try:
             svg = _svg(make_chart(kind, request, (5.4, None)))
@@ -112,24 +112,25 @@ def _plots(everyone: Request, left_out: list[str]) -> Iterator[dict[str, str]]:
         yield {"kind": kind, "caption": caption.splitlines()[0], "svg": svg}
 
 
-def _clips(history: History, label: str, count: int, left_out: list[str]) -> Iterator[Clip]:
+def _clips(recording: Recording, label: str, count: int, left_out: list[str]) -> Iterator[Clip]:
     """What lies far beyond a snapshot takes long to rebuild, so that is left to `rlsim replay`."""
-    for episode, steps in spread(history, 0, count, _STRETCH):
-        near = not history.counts.snapshots or steps.start - snapshot_before(history, steps.start)[1] <= _MOST_SIMULATED
-        if near or history.header.keep == "steps":
-            yield attrs.evolve(Clip.cut(history, label, 0, episode, steps), explained=near)
+    for episode, steps in spread(recording, 0, count, _STRETCH):
+        reader = recording.reader
+        near = not reader.snapshot_steps or steps.start - reader.snapshot_before(steps.start)[1] <= _MOST_SIMULATED
+        if near or recording.keeps_steps:
+            yield attrs.evolve(Clip.cut(recording, label, 0, episode, steps), explained=near)
         if not near:
-            what = "policy's scores in the later episodes" if history.header.keep == "steps" else "later episodes"
+            what = "policy's scores in the later episodes" if recording.keeps_steps else "later episodes"
             left_out.append(f"The {what} of {label}, which take long to simulate again. `rlsim replay` shows them.")
 
 
-def _reels(everyone: Request, left_out: list[str]) -> list[tuple[str, list[str]]]:
+def _clip_rows(everyone: PlotRequest, left_out: list[str]) -> list[tuple[str, list[str]]]:
     """Each reel has a clip of each recording, from the same share of the way through its first run."""
     watched = list(everyone)[:_SHOWN_APART]
     count, columns = _EPISODES if len(watched) <= 2 else 3, []
-    for history, label in watched:
+    for recording, label in watched:
         try:
-            clips = list(_clips(history, label, count, left_out))
+            clips = list(_clips(recording, label, count, left_out))
             columns += [[pack(clip, _CLIP_BYTES // (count * len(watched))) for clip in clips]] * bool(clips)
         except (InputError, RunError) as error:
             left_out.append(f"The episodes of {label}: {error}")
@@ -147,32 +148,51 @@ def _without_folders(message: str) -> str:
     return _FOLDERS.sub("", message)
 
 
-def make_report(histories: Sequence[History], labels: Sequence[str]) -> Page:
-    if len(histories) > _MOST_FILES:
+def _page(recordings: Sequence[Recording], labels: Sequence[str]) -> Page:
+    if len(recordings) > _MOST_FILES:
         raise InputError(
-            f"A report covers at most {_MOST_FILES} recordings, not {len(histories):,}. Try `rlsim compare`."
+            f"A report covers at most {_MOST_FILES} recordings, not {len(recordings):,}. Try `rlsim compare`."
         )
-    everyone, left_out = Request(list(histories), list(labels)), list[str]()
+    everyone, left_out = PlotRequest(list(recordings), list(labels)), list[str]()
     left_out += [f"Episodes and plots of single recordings, after the first {_SHOWN_APART}."] * (
         len(labels) > _SHOWN_APART
     )
     page = fill(
         "report.html",
         title=" against ".join(labels) if len(labels) <= 2 else counted(len(labels), "recording"),
-        recordings=[_about(history, label) | {"commands": commands(history)} for history, label in everyone],
+        recordings=[_about(recording, label) | {"commands": commands(recording)} for recording, label in everyone],
         plots=list(_plots(everyone, left_out)),
-        reels=_reels(everyone, left_out),
+        reels=_clip_rows(everyone, left_out),
         left_out=dict.fromkeys(_without_folders(note) for note in left_out),
     )
     for note in dict.fromkeys(left_out):
-        log.warning("Left out of the report: %s", note)
+        logger.warning("Left out of the report: %s", note)
     return Page(page.encode())
 
 
-def short_form(history: History) -> str:
+def short_form(recording: Recording) -> str:
     """The result, the learning curve and the settings, with no script and no style sheet."""
     curve = None
-    if history.steps:
-        chart = make_chart("learning", Request([history], [title(history)]), (5.4, 3.2))
+    if recording.steps:
+        chart = make_chart("learning", PlotRequest([recording], [title(recording)]), (5.4, 3.2))
         curve = data_address(chart._repr_png_(), "image/png")
-    return fill("short.html", recording=_about(history, title(history)), curve=curve)
+    return fill("short.html", recording=_about(recording, title(recording)), curve=curve)
+
+
+def report(
+    *recordings: Source | Sequence[Source],
+    out: Source | None = None,
+    label: str | Sequence[str] = (),
+    force: bool | None = False,
+    plugins: Any = (),
+) -> Page:
+    """One page on some recordings: results, plots, episodes to watch, settings, and the commands that repeat them.
+
+    The result shows in a notebook. `out` is an .html file to write it to.
+    """
+    opened = open_all(recordings, plugins)
+    with output(out, (".html",), force, [one.path for one in opened]) as draft:
+        page = _page(opened, labels_for(opened, label))
+        if draft:
+            draft.write_bytes(page.content)
+    return page

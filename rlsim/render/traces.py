@@ -6,11 +6,11 @@ from typing import Any
 import attrs
 import numpy as np
 
+from rlsim.analysis.labels import with_unit
 from rlsim.contract.problem import Problem
 from rlsim.contract.scene import Circle, Line, Scene, Shape, Text, rectangle
 from rlsim.contract.spaces import Array, Box, Discrete, element_names
-from rlsim.history.transitions import Transitions
-from rlsim.render.labels import with_unit
+from rlsim.runs.transitions import Transitions
 
 _MOST = 8  # elements of the observation
 _LEFT, _RIGHT, _WIDTH, _ROW, _PLOT, _FOOT = 58, 470, 480, 66, 40, 24  # in pixels
@@ -19,23 +19,25 @@ _LEFT, _RIGHT, _WIDTH, _ROW, _PLOT, _FOOT = 58, 470, 480, 66, 40, 24  # in pixel
 @attrs.frozen(eq=False)
 class Traces:
     problem: Problem
-    moves: Transitions
+    transitions: Transitions
 
     def _series(self) -> list[tuple[str, Array]]:
-        space, moves = self.problem.observations, self.moves
-        reward = with_unit("reward", self.problem.reward_unit), moves.reward
+        space, transitions = self.problem.observations, self.transitions
+        reward = with_unit("reward", self.problem.reward_unit), transitions.reward
         if isinstance(space, Discrete) and space.count == 1:
-            return [("action", moves.action.reshape(len(moves), -1)[:, 0]), reward]
-        seen = np.concatenate([moves.observation, moves.next_observation[-1:]]).reshape(len(moves) + 1, -1)
-        seen = seen[:, :_MOST].astype(float) + getattr(space, "start", 0)
-        named = zip(element_names(space), space.elements, seen.T, strict=False)
+            return [("action", transitions.action.reshape(len(transitions), -1)[:, 0]), reward]
+        observations = np.concatenate([transitions.observation, transitions.next_observation[-1:]]).reshape(
+            len(transitions) + 1, -1
+        )
+        observations = observations[:, :_MOST].astype(float) + getattr(space, "start", 0)
+        named = zip(element_names(space), space.elements, observations.T, strict=False)
         return [*((with_unit(name or "observation", one.unit), values) for name, one, values in named), reward]
 
     @functools.cached_property
     def _plotted(self) -> tuple[list[Shape], list[Array]]:
         """What every frame shares, and the points of each line."""
         shapes: list[Shape] = []
-        lines, steps = [], self.moves.steps
+        lines, steps = [], self.transitions.steps
         for row, (name, values) in enumerate(reversed(self._series())):
             bottom, finite = _FOOT + row * _ROW, values[np.isfinite(values)]
             low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)

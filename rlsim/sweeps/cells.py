@@ -10,20 +10,20 @@ import attrs
 import numpy as np
 
 from rlsim.contract.errors import InputError, Interrupted, RunError
-from rlsim.engine.recorder import Commit, OnCommit
-from rlsim.experiment.blame import describe
-from rlsim.experiment.request import Request
-from rlsim.experiment.values import as_typed
-from rlsim.history.continuation import is_unchanged, require_steps_follow, started
-from rlsim.history.history import History
-from rlsim.history.launch import inputs_of, launch, prepare
-from rlsim.history.rebuild import read_snapshot
-from rlsim.history.resume import resume
-from rlsim.history.write import require_disk
-from rlsim.recording.claim import is_live, require_apart
-from rlsim.recording.header import Budget, Header
+from rlsim.loading.plugin_errors import describe
+from rlsim.loading.values import as_typed
+from rlsim.runs.continuation import is_unchanged, require_steps_follow, started
+from rlsim.runs.planning import inputs_of, plan
+from rlsim.runs.recorder import Commit, OnCommit
+from rlsim.runs.recording import Recording
+from rlsim.runs.request import Request
+from rlsim.runs.resume import resume
+from rlsim.runs.run import launch
+from rlsim.storage.disk_space import require_disk
+from rlsim.storage.header import Budget, Header
+from rlsim.storage.lock import is_live, require_apart
 
-REPLACE = "Choose another folder with -o, or replace such cells with --force."
+REPLACE = "Choose another folder with `out=`, or replace such cells with `force=True`."
 
 
 @attrs.frozen
@@ -36,14 +36,7 @@ class Result:
 
 
 def _identity(header: Header) -> dict[str, Any]:
-    """All that decides a recording's steps, but for their number."""
-    plugins = {f"the {role}": stamp.name for role, stamp in header.stamps.items()}
-    options = {name: getattr(header, name) for name in ("seed", "runs", "keep", "snapshot_every", "origin")}
-    return plugins | options | {"the number of forks": len(header.forks)} | header.settings()
-
-
-def _sources(header: Header) -> dict[str, Any]:
-    return {f"the source of the {role}": stamp.source for role, stamp in header.stamps.items()}
+    return header.identity() | {"keep": header.keep, "snapshot_every": header.snapshot_every}
 
 
 def _difference(ours: dict[str, Any], theirs: dict[str, Any]) -> str | None:
@@ -62,77 +55,77 @@ class Cell:
 
     @classmethod
     def checked(cls, request: Request) -> "Cell":
-        experiment = prepare(request)[0]
+        experiment = plan(request)[0]
         require_disk(experiment.header, 0, next(place for place in request.out.parents if place.exists()) / "new")
         require_apart(request.out, inputs_of(request, experiment))
         portable = all(isinstance(given, Path) for given in request.plugins) and all(
-            found.distribution or isinstance(getattr(request, role), str | None)
-            for role, found in experiment.found.items()
+            ref.distribution or isinstance(getattr(request, role), str | None) for role, ref in experiment.refs.items()
         )
         return cls(
-            request, _identity(experiment.header), _sources(experiment.header), experiment.header.budget, portable
+            request, _identity(experiment.header), experiment.header.sources(), experiment.header.budget, portable
         )
 
     @property
     def path(self) -> Path:
         return Path(self.request.out)
 
-    def _obstacle(self, history: History) -> str | None:
-        was, now = history.header.budget, self.budget
+    def _obstacle(self, recording: Recording) -> str | None:
+        was, now = recording.header.budget, self.budget
         if (was.steps or 0) > (now.steps or 0) or (was.episodes or 0) > (now.episodes or 0):
             return f"the budget is {was} there, and {now} here"
-        if _difference(self.identity, recorded := _identity(history.header)):
+        if _difference(self.identity, recorded := _identity(recording.header)):
             with contextlib.suppress(InputError):  # a plugin may have gained a setting since
-                recorded = _identity(history.experiment.restamped().header)
+                recorded = _identity(recording.experiment.updated().header)
         return _difference(self.identity, recorded)
 
-    def _open(self) -> History:
+    def _open(self) -> Recording:
         request = self.request
         given = [request.environment, request.policy, request.agent]
-        return History(self.path, [*request.plugins, *(one for one in given if not isinstance(one, str | None))])
+        return Recording(self.path, [*request.plugins, *(one for one in given if not isinstance(one, str | None))])
 
-    def _inherits_the_same(self, history: History) -> bool:
-        memory = prepare(self.request)[1] or {}
-        recorded = read_snapshot(history, 0, range(history.runs), "snapshots/policy")
+    def _inherits_the_same(self, recording: Recording) -> bool:
+        memory = plan(self.request)[1] or {}
+        recorded = recording.saved_memory(0, range(recording.runs))
         return all(np.array_equal(rows, recorded.get(path, ()), equal_nan=True) for path, rows in memory.items())
 
     def is_unchanged(self) -> bool:
         """Whether its file's steps are known to follow from today's code, without simulating them."""
-        history = self._open()
+        recording = self._open()
         with contextlib.suppress(InputError):
-            if history.header.fingerprint:
-                with started(history, threads=1) as replay:
-                    return is_unchanged(replay)
+            if recording.header.fingerprint:
+                with started(recording, threads=1) as again:
+                    return is_unchanged(again)
         return False
 
-    def standing(self) -> Literal["new", "begun", "whole"]:
+    def progress(self) -> Literal["new", "begun", "whole"]:
         """A file that is not this cell's start is refused, or under `force` counts as none."""
         try:
             if self.stale or not self.path.exists():
                 return "new"
-            history = self._open()
-            if obstacle := self._obstacle(history):
+            recording = self._open()
+            if obstacle := self._obstacle(recording):
                 raise InputError(f"{self.path} holds another experiment: {obstacle}.")
-            if history.header.origin and not self._inherits_the_same(history):
+            if recording.header.origin and not self._inherits_the_same(recording):
                 raise InputError(f"{self.path} started from another memory than {self.request.start_from} now holds.")
         except InputError as error:
             if self.request.force:
                 return "new"
             raise InputError(f"{error} {REPLACE}") from None
         return (
-            "whole" if history.header.budget == self.budget and history.complete and not history.unclosed else "begun"
+            "whole"
+            if recording.header.budget == self.budget and recording.complete and not recording.reader.unclosed
+            else "begun"
         )
 
     def fraction(self) -> float:
         """How much of its budget the file holds."""
         try:
-            history = self._open()
+            recording = self._open()
         except InputError:  # not there yet
             return 0.0
-        header = attrs.evolve(history.header, budget=self.budget)
-        return (
-            0.0 if self._obstacle(history) else Commit(header, history.steps, 0, history.counts.episodes, 0, 0).fraction
-        )
+        if self._obstacle(recording):
+            return 0.0
+        return self.budget.spent(recording.steps, recording.episode_count / recording.runs)
 
     def check(self, threads: int, on_commit: OnCommit) -> Result:
         """Simulate its file again."""
@@ -144,10 +137,12 @@ class Cell:
 
     def finish(self, threads: int, on_commit: OnCommit) -> Result:
         """Safe to repeat, as Dask does when a worker dies."""
-        if self.standing() == "new":
+        if self.progress() == "new":
             launch(attrs.evolve(self.request, threads=threads), on_commit)
             return Result(self.path, "recorded")
-        resume(self._open(), (), self.budget.steps, self.budget.episodes, threads, on_commit)
+        resume(
+            self._open(), steps=self.budget.steps, episodes=self.budget.episodes, threads=threads, on_commit=on_commit
+        )
         return Result(self.path, "resumed")
 
 
@@ -158,24 +153,24 @@ def attempt(task: Task, cell: Cell, threads: int, on_commit: OnCommit) -> Result
     try:
         while is_live(cell.path):  # a writer from an earlier attempt is still closing it
             time.sleep(0.2)
-        header = prepare(cell.request)[0].header
-        if difference := _difference(cell.identity | cell.sources, _identity(header) | _sources(header)):
+        header = plan(cell.request)[0].header
+        if difference := _difference(cell.identity | cell.sources, _identity(header) | header.sources()):
             raise InputError(f"The worker's plugins are not this machine's: {difference}.")
         return task(cell, threads, on_commit)
     except Exception as error:
         return Result(cell.path, "failed", str(error) if isinstance(error, InputError | RunError) else describe(error))
 
 
-def attempt_elsewhere(task: Task, cell: Cell, threads: int, beacon: Path) -> Result:
-    """What a worker runs. The sweep tells it to stop by removing the file `beacon`."""
+def attempt_elsewhere(task: Task, cell: Cell, threads: int, stop_file: Path) -> Result:
+    """What a worker runs. The sweep tells it to stop by removing the file `stop_file`."""
 
     def go_on(commit: Commit) -> None:
-        if not beacon.exists():
+        if not stop_file.exists():
             raise Interrupted("The sweep was stopped.")
 
-    if not beacon.exists():
+    if not stop_file.exists():
         return Result(
-            cell.path, "failed", f"The worker cannot see {beacon.parent}. Use a folder that all workers share."
+            cell.path, "failed", f"The worker cannot see {stop_file.parent}. Use a folder that all workers share."
         )
     try:
         return attempt(task, cell, threads, go_on)

@@ -12,18 +12,18 @@ import attrs
 import numpy as np
 
 from rlsim.contract.errors import InputError, unknown
-from rlsim.experiment.cast import choose
-from rlsim.experiment.discovery import Found, find, gather
-from rlsim.experiment.request import Request
-from rlsim.experiment.settings import owners, route, settings_of
-from rlsim.experiment.values import as_typed, convert, parse_value
+from rlsim.loading.discovery import PluginRef, find, gather
+from rlsim.loading.plugin_set import choose
+from rlsim.loading.settings import owners, route, settings_of
+from rlsim.loading.values import as_typed, convert, parse_value
+from rlsim.runs.request import Request
 
 MOST_CELLS = 100_000
 _LONGEST_NAME = 120
 _TOKENS = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|.""", re.DOTALL)
 
 
-def split(text: str) -> list[str]:
+def split_on_commas(text: str) -> list[str]:
     """The pieces between commas that are outside brackets and quotes."""
     pieces, depth = [""], 0
     for token in _TOKENS.findall(text):
@@ -48,7 +48,7 @@ def _takes_whole(key: str, value: Any, classes: Mapping[str, type]) -> bool:
 def _values(key: str, given: Any, classes: Mapping[str, type]) -> Sequence[Any]:
     values: Sequence[Any] = [given]
     given = given.tolist() if isinstance(given, np.ndarray) else given
-    if isinstance(given, str) and len(pieces := split(given)) > 1:
+    if isinstance(given, str) and len(pieces := split_on_commas(given)) > 1:
         values = [parse_value(piece) for piece in pieces]
     elif isinstance(given, range) or (isinstance(given, list | tuple) and not _takes_whole(key, given, classes)):
         values = given
@@ -65,25 +65,25 @@ def _require_few(cells: int) -> None:
 def _listed(role: str, given: Any) -> Sequence[Any]:
     if isinstance(given, list | tuple) and not given:
         raise InputError(f"{role} is an empty list. Name at least one.")
-    return split(given) if isinstance(given, str) else given if isinstance(given, list | tuple) else [given]
+    return split_on_commas(given) if isinstance(given, str) else given if isinstance(given, list | tuple) else [given]
 
 
 @attrs.frozen
-class _Lineup:
+class _Choice:
     """One choice of plugins: as the user gave them, and as they were found."""
 
     given: dict[str, Any]
-    found: dict[str, Found]
+    refs: dict[str, PluginRef]
 
     @classmethod
-    def of(cls, given: dict[str, Any], settings: Mapping[str, Any], own: Sequence[Found]) -> "_Lineup":
+    def of(cls, given: dict[str, Any], settings: Mapping[str, Any], own: Sequence[PluginRef]) -> "_Choice":
         named = cls(given, {role: find(role, given[role], own) for role in ("environment", "policy")})
         first = {key: _values(key, value, named.classes)[0] for key, value in settings.items() if named.has(key)}
         return cls(given, choose(given["environment"], given["policy"], given["agent"], first, own))
 
     @property
     def classes(self) -> dict[str, type]:
-        return {role: one.cls for role, one in self.found.items()}
+        return {role: one.cls for role, one in self.refs.items()}
 
     def has(self, key: str) -> bool:
         return bool(owners(key, self.classes))
@@ -98,7 +98,7 @@ class _Lineup:
             "-".join(filter(None, [one.name, one.text]))
             + (f"@{one.distribution}" if "@" in str(self.given[role]) else "")
             + ("" if one.base is None else f" {one.base!r}")
-            for role, one in self.found.items()
+            for role, one in self.refs.items()
             if self.given[role] is not None
         ]
         exact = "_".join(["-".join(plugins), *(f"{key}={as_typed(settings[key])}" for key in sorted(settings))])
@@ -106,17 +106,17 @@ class _Lineup:
         return exact if safe == exact else f"{safe.strip('-')}_{hashlib.sha256(exact.encode()).hexdigest()[:6]}"
 
 
-def _axes(lineups: Sequence[_Lineup], settings: Mapping[str, Any]) -> Iterator[dict[str, Sequence[Any]]]:
-    """For each lineup, the values of the settings that apply to it."""
-    declared = {key for key in settings if any(lineup.has(key) for lineup in lineups)}
+def _axes(choices: Sequence[_Choice], settings: Mapping[str, Any]) -> Iterator[dict[str, Sequence[Any]]]:
+    """For each choice of plugins, the values of the settings that apply to it."""
+    declared = {key for key in settings if any(choice.has(key) for choice in choices)}
     for key in settings.keys() - declared:
-        if not any(lineup.passes_on(key) for lineup in lineups):
+        if not any(choice.passes_on(key) for choice in choices):
             raise unknown(
-                "setting", key, {name for one in lineups for cls in one.classes.values() for name in settings_of(cls)}
+                "setting", key, {name for one in choices for cls in one.classes.values() for name in settings_of(cls)}
             )
-    for lineup in lineups:
-        keys = [key for key in settings if (lineup.has(key) if key in declared else lineup.passes_on(key))]
-        yield {key: _values(key, settings[key], lineup.classes) for key in keys}
+    for choice in choices:
+        keys = [key for key in settings if (choice.has(key) if key in declared else choice.passes_on(key))]
+        yield {key: _values(key, settings[key], choice.classes) for key in keys}
 
 
 def expand(request: Request) -> dict[str, Request]:
@@ -124,15 +124,15 @@ def expand(request: Request) -> dict[str, Request]:
     roles = {role: _listed(role, getattr(request, role)) for role in ("environment", "policy", "agent")}
     _require_few(math.prod(map(len, roles.values())))
     own = gather(request.plugins)
-    lineups = [
-        _Lineup.of(dict(zip(roles, given, strict=True)), request.settings, own)
+    choices = [
+        _Choice.of(dict(zip(roles, given, strict=True)), request.settings, own)
         for given in itertools.product(*roles.values())
     ]
-    grids = list(_axes(lineups, request.settings))
+    grids = list(_axes(choices, request.settings))
     _require_few(sum(math.prod(map(len, axes.values())) for axes in grids))
     cells = [
-        (lineup.name(settings), attrs.evolve(request, **lineup.given, settings=settings))
-        for lineup, axes in zip(lineups, grids, strict=True)
+        (choice.name(settings), attrs.evolve(request, **choice.given, settings=settings))
+        for choice, axes in zip(choices, grids, strict=True)
         for settings in (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
     ]
     for name, count in collections.Counter(name.casefold() for name, _ in cells).most_common(1):

@@ -16,9 +16,9 @@ from typing import Any, TypeAlias
 
 import loky  # unlike multiprocessing, it does not run the user's script again in each worker
 
-from rlsim.contract.errors import InputError, import_extra, log
+from rlsim.contract.errors import InputError, import_extra, logger
 from rlsim.sweeps.cells import Cell, Result, Task, attempt_elsewhere
-from rlsim.sweeps.tether import tether
+from rlsim.sweeps.worker_init import init_worker
 
 Start: TypeAlias = Callable[[Cell, Callable[[Result], None]], None]
 
@@ -37,7 +37,7 @@ def _deliver(cell: Cell, done: Callable[[Result], None], future: Any) -> None:
 
 
 @contextlib.contextmanager
-def processes(cells: int, cores: int, task: Task, beacon: Path) -> Iterator[Start]:
+def processes(cells: int, cores: int, task: Task, stop_file: Path) -> Iterator[Start]:
     """Each worker is a pool of one process, so that a crash takes no other cell with it."""
     count, countdown = min(cells, cores), iter(range(cells, 0, -1))
     pool, futures = ThreadPoolExecutor(count, "rlsim-sweep"), []
@@ -46,11 +46,11 @@ def processes(cells: int, cores: int, task: Task, beacon: Path) -> Iterator[Star
     def work(cell: Cell, left: int) -> Any:
         thread = threading.get_ident()
         workers[thread] = workers.get(thread) or loky.ProcessPoolExecutor(
-            1, initializer=tether, initargs=(os.getpid(),)
+            1, initializer=init_worker, initargs=(os.getpid(),)
         )
         try:  # the last cells take the cores that the others are about to leave
             threads = math.ceil(cores / min(left, count))
-            return workers[thread].submit(attempt_elsewhere, task, cell, threads, beacon).result()
+            return workers[thread].submit(attempt_elsewhere, task, cell, threads, stop_file).result()
         except loky.BrokenProcessPool:
             del workers[thread]
             raise
@@ -63,14 +63,14 @@ def processes(cells: int, cores: int, task: Task, beacon: Path) -> Iterator[Star
         yield start
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-        beacon.unlink(missing_ok=True)
+        stop_file.unlink(missing_ok=True)
         busy = wait([future for future in futures if not future.done()], _GRACE_SECONDS).not_done
         for worker in list(workers.values()):
             worker.shutdown(kill_workers=bool(busy))
 
 
 @contextlib.contextmanager
-def cluster(address: str, threads: int, task: Task, beacon: Path) -> Iterator[Start]:
+def cluster(address: str, threads: int, task: Task, stop_file: Path) -> Iterator[Start]:
     """Dask gives the cell of a lost worker to another, which resumes it."""
     distributed = import_extra("distributed", "dask")
     try:
@@ -87,13 +87,13 @@ def cluster(address: str, threads: int, task: Task, beacon: Path) -> Iterator[St
         return pickle.loads(job)()
 
     def start(cell: Cell, done: Callable[[Result], None]) -> None:
-        job = cloudpickle.dumps(functools.partial(attempt_elsewhere, task, cell, threads, beacon))
+        job = cloudpickle.dumps(functools.partial(attempt_elsewhere, task, cell, threads, stop_file))
         futures.append(client.submit(run_cell, job, pure=False))
         futures[-1].add_done_callback(functools.partial(_deliver, cell, done))
 
     try:
         if not client.nthreads():
-            log.info("The scheduler has no workers yet. The cells wait for them.")
+            logger.info("The scheduler has no workers yet. The cells wait for them.")
         yield start
     finally:
         client.close()

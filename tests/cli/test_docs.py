@@ -20,7 +20,7 @@ def test_the_python_page():
     scope = {}
     for snippet in snippets("docs/python.md", "python"):
         exec(snippet, scope)
-    assert scope["longer"].counts.episodes == 1600
+    assert scope["longer"].episode_count == 1600
 
 
 def test_the_commands_page(tmp_path):

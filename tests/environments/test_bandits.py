@@ -10,7 +10,7 @@ from rlsim import InputError, Rng
 
 
 def means_of(recording, step=None, run=0):
-    environment, state = recording.experiment.cast(0).environment, recording.state(step, run)
+    environment, state = recording.experiment.plugins_at(0).environment, recording.state(step, run)
     return np.array([environment.expected_reward(state, arm) for arm in range(recording.problem.choices)])
 
 

@@ -13,9 +13,9 @@ from support import cli, cli_json
 
 import rlsim
 from rlsim.gymnasium import Record
-from rlsim.history import history
 from rlsim.interop import tables
-from rlsim.recording import format
+from rlsim.runs import recording as recording_module
+from rlsim.storage import format
 
 FORMULAS = ("=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1", "'quoted", 'a;=1,"b"\n=2', "plain")
 POLE = ["position", "velocity", "angle", "spin"]
@@ -43,9 +43,9 @@ def echoed(name, steps=60):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Chunks and blocks of a few steps, so that episodes span several."""
-    monkeypatch.setattr(format, "_BAND_BYTES", 500)
-    monkeypatch.setattr("rlsim.recording.create._latest", {})  # its empty files have the usual chunks
-    monkeypatch.setattr(history, "_BLOCK_BYTES", 1)
+    monkeypatch.setattr(format, "_CHUNK_ROW_BYTES", 500)
+    monkeypatch.setattr("rlsim.storage.create._latest", {})  # its empty files have the usual chunks
+    monkeypatch.setattr(recording_module, "_BLOCK_BYTES", 1)
     monkeypatch.setattr(tables, "_ROW_GROUP_BYTES", 2000)
 
 
@@ -180,7 +180,7 @@ def test_minari_gets_infos_and_can_recover_the_environment():
         ({}, "one destination"),
         ({"out": "b.csv", "minari": "b-v0"}, "one destination"),
         ({"out": "b.xlsx"}, ".csv or .parquet"),
-        ({"out": "taken.csv"}, "--force"),
+        ({"out": "taken.csv"}, "`force=True`"),
         ({"out": "taken.csv/b.csv"}, "Cannot write"),
         ({"out": "b.csv", "run": 1}, "no run 1"),
         ({"out": "b.csv", "episode": 99}, "no episode 99"),
@@ -200,7 +200,7 @@ def test_bad_requests_change_nothing(choices, message):
 
 @pytest.mark.parametrize("destination", [{"out": "old.csv"}, {"out": "old.parquet"}, {"minari": "old-v0"}])
 def test_a_failed_export_keeps_the_old_one(destination, small_blocks, monkeypatch):
-    recording, whole = tiny(out="a.h5"), history.History.transition_blocks
+    recording, whole = tiny(out="a.h5"), rlsim.Recording.transition_blocks
 
     def failing(*arguments):
         yield next(whole(*arguments))
@@ -208,7 +208,7 @@ def test_a_failed_export_keeps_the_old_one(destination, small_blocks, monkeypatc
 
     rlsim.export(recording, **destination)
     before = {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
-    monkeypatch.setattr(history.History, "transition_blocks", failing)
+    monkeypatch.setattr(rlsim.Recording, "transition_blocks", failing)
     with pytest.raises(rlsim.InputError, match="No space left"):
         rlsim.export(recording, force=True, **destination)
     assert {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")} == before

@@ -15,8 +15,8 @@ from support import cli
 
 import rlsim
 from rlsim.gymnasium import Record
-from rlsim.interop import scribe
-from rlsim.recording.room import Room
+from rlsim.interop import step_writer
+from rlsim.storage.disk_space import DiskSpace
 
 LOOP = """
 import gymnasium, sys
@@ -48,7 +48,7 @@ def committed(path, steps):
 
 @pytest.mark.parametrize("name", SPACES)
 def test_every_space_is_recorded_as_it_happened(name, monkeypatch):
-    monkeypatch.setattr(scribe, "_WAITING_STEPS", 7)
+    monkeypatch.setattr(step_writer, "_WAITING_STEPS", 7)
     space, diary = SPACES[name], []
     with Record(Echo(space, space, diary), "a.h5") as env:
         play(env, 80)
@@ -78,7 +78,7 @@ def test_an_idle_loop_is_committed_and_a_later_reset_still_truncates():
         live = committed("a.h5", 4)
         assert (live.status, live.steps) == ("live", 4)
         env.reset()
-        assert committed("a.h5", 5).counts.episodes == 1
+        assert committed("a.h5", 5).episode_count == 1
         env.step(0)
     recording = rlsim.open("a.h5")
     assert recording["truncated"].ravel().tolist() == [0, 0, 0, 0, 1, 0] and not recording["terminated"].any()
@@ -159,7 +159,7 @@ def test_a_failed_write_stops_the_loop_and_keeps_the_committed_steps(monkeypatch
     play(env, 50)
     kept = committed("a.h5", 49).steps
     with monkeypatch.context() as patch, pytest.raises(rlsim.RunError, match="no room"):
-        patch.setattr(Room, "_grow", full)
+        patch.setattr(DiskSpace, "_grow", full)
         play(env, 10**5)
     with pytest.raises(rlsim.RunError, match="ends after"):
         env.close()

@@ -3,7 +3,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from rlsim.contract.rows import Inexact, Misshapen, load, store
+from rlsim.contract.rows import DtypeMismatch, ShapeMismatch, load, store
 
 
 class Trail(NamedTuple):
@@ -21,16 +21,16 @@ def test_a_member_may_view_a_field_that_is_stored_before_it():
 @pytest.mark.parametrize(
     ("bank", "value", "error"),
     [
-        (np.zeros(1), None, Misshapen),
-        (np.zeros(1), "1", Misshapen),
-        (np.zeros((1, 2)), (1.0, None), Misshapen),
-        (np.zeros((1, 2)), ("1", "2"), Misshapen),
-        (np.zeros((1, 2)), (1, 2, 3), Misshapen),
-        ((), (1.0,), Misshapen),
-        ((), None, Misshapen),
-        (np.zeros(1, int), 0.5, Inexact),
-        (np.zeros(1, bool), 2, Inexact),
-        (np.zeros((1, 2), int), (1, 0.5), Inexact),
+        (np.zeros(1), None, ShapeMismatch),
+        (np.zeros(1), "1", ShapeMismatch),
+        (np.zeros((1, 2)), (1.0, None), ShapeMismatch),
+        (np.zeros((1, 2)), ("1", "2"), ShapeMismatch),
+        (np.zeros((1, 2)), (1, 2, 3), ShapeMismatch),
+        ((), (1.0,), ShapeMismatch),
+        ((), None, ShapeMismatch),
+        (np.zeros(1, int), 0.5, DtypeMismatch),
+        (np.zeros(1, bool), 2, DtypeMismatch),
+        (np.zeros((1, 2), int), (1, 0.5), DtypeMismatch),
     ],
 )
 def test_what_does_not_fit_is_refused(bank, value, error):

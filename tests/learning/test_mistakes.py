@@ -79,14 +79,14 @@ def test_exploring_may_pick_the_best_arm_too():
 def test_recorded_probabilities_match_observed_frequencies(policy, settings):
     """Runs with the same history so far have the same chances, so each action's share of them must be its chance."""
     played = rlsim.run("bandit", policy, rewards="bernoulli", means=[0.5] * 3, steps=5, runs=20_000, seed=0, **settings)
-    action, probability, histories, tested = played["action"], played["probability"], np.zeros(20_000), []
+    action, probability, recordings, tested = played["action"], played["probability"], np.zeros(20_000), []
     for step, reward in enumerate(played["reward"]):
-        for history in np.unique(histories):
-            alike = histories == history
+        for recording in np.unique(recordings):
+            alike = recordings == recording
             _, first, counts = np.unique(action[step, alike], return_index=True, return_counts=True)
             tested += list(stats.binom.cdf(counts, alike.sum(), probability[step, alike][first]))
             tested += list(stats.binom.sf(counts - 1, alike.sum(), probability[step, alike][first]))
-        histories = histories * 6 + action[step] * 2 + reward
+        recordings = recordings * 6 + action[step] * 2 + reward
     assert min(tested) > 0.001 / len(tested)
 
 

@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+from support import paths_below
 
 import rlsim
 from rlsim import InputError
@@ -33,10 +34,10 @@ def test_every_agent_teaches_every_policy_or_says_what_would(policy, agent):
     if agent in (*TEACHERS[policy], "frozen"):
         small["closing_bonus"] = 1  # so that rewards differ
         played = rlsim.run("rocket", policy, agent=agent, time_limit=4, steps=24, seed=0, interpret=True, **small)
-        changed = [np.ptp(played.read(path), axis=0).any() for path in played.below("snapshots/policy")]
+        changed = [np.ptp(played.read(path), axis=0).any() for path in paths_below(played, "snapshots/policy")]
         assert any(changed) == (agent != "frozen")
     else:
-        with pytest.raises(InputError, match=f"works with --agent ({'|'.join(TEACHERS[policy]) or 'frozen'})"):
+        with pytest.raises(InputError, match=f"works with `agent='({'|'.join(TEACHERS[policy]) or 'frozen'})'`"):
             rlsim.run("rocket", policy, agent=agent)
 
 
@@ -62,7 +63,7 @@ def test_compiled_equals_interpreted_bit_for_bit(environment, policy, settings):
     compiled, interpreted = (
         rlsim.run(environment, policy, steps=160, runs=2, seed=0, interpret=mode, **settings) for mode in (False, True)
     )
-    for path in [*compiled.below("steps"), *compiled.below("episodes"), *compiled.below("snapshots/policy")]:
+    for path in paths_below(compiled, "steps", "episodes", "snapshots/policy"):
         assert compiled.read(path).tobytes() == interpreted.read(path).tobytes(), path
 
 

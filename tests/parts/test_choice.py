@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from rlsim import Rng
-from rlsim.parts import any_allowed, best, draw, leaders
+from rlsim.parts import any_allowed, argmax_with_ties, best, draw
 
 
 def picks(pick):
@@ -13,9 +13,9 @@ def picks(pick):
 
 
 def test_leaders_counts_ties_as_equality_does():
-    assert leaders(np.array([0.0, -1.0, -0.0]))[1] == 2
-    assert leaders(np.array([-3.0, -2.0, -math.inf])) == (1, 1)
-    assert leaders(np.array([math.inf, 1e308, math.inf]))[1] == 2
+    assert argmax_with_ties(np.array([0.0, -1.0, -0.0]))[1] == 2
+    assert argmax_with_ties(np.array([-3.0, -2.0, -math.inf])) == (1, 1)
+    assert argmax_with_ties(np.array([math.inf, 1e308, math.inf]))[1] == 2
 
 
 def test_best_breaks_ties_uniformly():

@@ -21,7 +21,7 @@ rlsim.run("gym:FrozenLake-v1", "eg", steps=1e9, seed=0, out="killed.h5", on_comm
 
 def digests(recording):
     """Of every dataset, as that release reads it."""
-    arrays = {path: np.ascontiguousarray(recording.read(path)) for path in recording.columns}
+    arrays = {path: np.ascontiguousarray(recording.read(path)) for path in recording.reader.datasets}
     return {path: f"{one.shape} {hashlib.sha256(one).hexdigest()[:16]}" for path, one in sorted(arrays.items())}
 
 

@@ -169,16 +169,16 @@ def test_text_stays_text(kind):
     ("kind", "options", "message"),
     [
         ("lerning", {}, "Did you mean 'learning'"),
-        ("column", {}, "--name. Choose from: reward, .*entropy"),
+        ("column", {}, "`name=`. Choose from: reward, .*entropy"),
         ("column", {"name": "entopy"}, "Did you mean 'entropy'"),
-        ("visits", {"smooth": 3}, "takes no --smooth. These do: column, learning"),
-        ("weights", {"log": True}, "no axis that --log suits"),
+        ("visits", {"smooth": 3}, "takes no `smooth=`. These do: column, learning"),
+        ("weights", {"log": True}, "no axis that `log=True` suits"),
         ("weights", {"name": "weights:4"}, "from 0 to 3"),
         ("visits", {"run": 12}, "no run 12"),
         ("trajectory", {"name": "angle"}, "Name two dimensions"),
         ("learning", {"smooth": 0}, "at least 1"),
         ("learning", {"size": "6xnan"}, "such as 6x4"),
-        ("learning", {"label": ["a", "b"]}, "one --label for each"),
+        ("learning", {"label": ["a", "b"]}, "one `label=` for each"),
         ("learning", {"data": "data.txt"}, "must end in .csv"),
     ],
 )
@@ -213,7 +213,7 @@ def test_the_command(made):
         (row["label"], row["mean"]) for row in found["data"]
     ]
     assert Image.open("f.png").size == (600, 450)
-    assert "--force" in cli("plot learning -o f.png", *files, status=2).stderr
+    assert "`force=True`" in cli("plot learning -o f.png", *files, status=2).stderr
     assert cli("plot visits", files[0]).stdout == "Wrote pg-visits.png.\n"
     assert set(KINDS) <= set(cli("plot --help").stdout.split())
     rlsim.plot("learning", *files, out="f.pdf")

@@ -10,7 +10,7 @@ import rlsim
 from rlsim import InputError
 from rlsim.analysis.comparison import score
 from rlsim.analysis.intervals import mean_interval
-from rlsim.analysis.samples import chance_of_beating, interquartile_mean, paired_gap, unpaired_gap
+from rlsim.analysis.statistics import chance_of_beating, interquartile_mean, paired_gap, unpaired_gap
 
 MEANS = [0.0, 0.5, 1.0]
 

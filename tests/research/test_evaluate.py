@@ -131,13 +131,13 @@ def test_forks_inherited_memories_and_summaries_are_replayed():
 
 
 def test_blocks_do_not_change_the_result(monkeypatch):
-    monkeypatch.setattr("rlsim.recording.format._CHUNK_BYTES", 1000)
+    monkeypatch.setattr("rlsim.storage.format._CHUNK_BYTES", 1000)
     log = rlsim.run(
         "cartpole", "eg", epsilon=0.9, bins=2, time_limit=12, episodes=15, runs=3, seed=1, out="log.h5", **SLOW
     )
     whole = rlsim.evaluate(log, "random", **SLOW)
-    monkeypatch.setattr("rlsim.history.history._BLOCK_BYTES", 1)
-    monkeypatch.setattr("rlsim.history.hindsight._ROOM_BYTES", 400)
+    monkeypatch.setattr("rlsim.runs.recording._BLOCK_BYTES", 1)
+    monkeypatch.setattr("rlsim.offpolicy.replay._BUFFER_BYTES", 400)
     assert len(list(log.blocks(["reward"]))) > 5 and rlsim.evaluate(log, "random", **SLOW) == whole
 
 
@@ -210,7 +210,7 @@ def test_a_logger_that_cannot_be_replayed_is_only_trusted_on_request(monkeypatch
     replayed = rlsim.evaluate(log, "random", **SLOW)
     monkeypatch.setattr(Leaning, "chances", [0.3, 0.4, 0.3])
     for given, reason in (log, "Has it changed"), (log.path, "needs the policy leaning"):
-        with pytest.raises(InputError, match=f"{reason}.*--assume-support"):
+        with pytest.raises(InputError, match=f"{reason}.*`assume_support=True`"):
             rlsim.evaluate(given, "random", **SLOW)
     assert rlsim.evaluate(log.path, "random", assume_support=True, **SLOW).estimate == replayed.estimate
 
@@ -226,7 +226,7 @@ def test_a_log_from_another_program_s_loop():
             while not any(env.step(action := int(random.random() < 0.6), 0.6 if action else 0.4)[2:4]):
                 pass
     truth = rlsim.run("cartpole", "random", time_limit=14, episodes=1e4, seed=0, out="t.h5").episodes()["length"].mean()
-    with pytest.raises(InputError, match="another program's loop.*--assume-support"):
+    with pytest.raises(InputError, match="another program's loop.*`assume_support=True`"):
         rlsim.evaluate("log.h5", "random", **SLOW)
     found = rlsim.evaluate("log.h5", "random", assume_support=True, **SLOW)
     assert truth - 1 < found.low < truth < found.high < truth + 0.5

@@ -16,7 +16,7 @@ from support import RLSIM, ROOT, assert_same, cli, cli_json, needs
 
 import rlsim
 from rlsim import InputError
-from rlsim.sweeps.grid import split
+from rlsim.sweeps.grid import split_on_commas
 
 GATED = Path(__file__).with_name("gated.py")
 SLOW = f"sweep gated eg size=2,3,4 --interpret --plugin {shlex.quote(str(GATED))}"
@@ -79,7 +79,7 @@ def spawn():
 
 
 def test_commas_split_only_outside_brackets_and_quotes():
-    assert split('1, [2,[3,4]],{a=1,b=2},"x,y"') == ["1", "[2,[3,4]]", "{a=1,b=2}", '"x,y"']
+    assert split_on_commas('1, [2,[3,4]],{a=1,b=2},"x,y"') == ["1", "[2,[3,4]]", "{a=1,b=2}", '"x,y"']
 
 
 def test_each_setting_multiplies_only_the_plugins_that_have_it():
@@ -140,7 +140,7 @@ def test_a_folder_grows_and_keeps_its_seed():
 def test_another_experiment_is_only_replaced_by_force(change):
     file = rlsim.sweep("throw", "eg", seed=1, **TINY).cells[0].file
     before = file.read_bytes()
-    with pytest.raises(InputError, match="--force"):
+    with pytest.raises(InputError, match="`force=True`"):
         rlsim.sweep("throw", "eg", **TINY | change)
     assert file.read_bytes() == before
     assert statuses(rlsim.sweep("throw", "eg", force=True, **TINY | change)) == ["recorded"]

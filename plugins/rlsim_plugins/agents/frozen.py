@@ -7,7 +7,7 @@ from rlsim import Agent, Rng, Step, hookimpl
 
 @attrs.frozen
 class Frozen(Agent):
-    """Learns nothing. With --from, it evaluates what a policy has learned."""
+    """Learns nothing. With another recording's memory, it evaluates what a policy has learned."""
 
     learns = False
 

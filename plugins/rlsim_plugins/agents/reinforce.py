@@ -55,7 +55,7 @@ class Reinforce(GradientAgent):
 
     def prepare(self) -> "Reinforce":
         if self.problem.endless and not self.problem.bandit:
-            raise InputError("reinforce learns as episodes end, and this environment's never do. Use --agent ppo.")
+            raise InputError("reinforce learns as episodes end, and this environment's never do. Use `agent='ppo'`.")
         ready = super().prepare()
         if self.bootstrap == AUTO:
             ready = attrs.evolve(ready, bootstrap=self.standardize == "batch")

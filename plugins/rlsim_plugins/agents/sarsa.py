@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 import attrs
 
 from rlsim import Agent, Array, Rng, Step, ValuePolicy, hookimpl
-from rlsim.parts import DiscountingAgent, behaviour, load, require_policy, store, zeros
+from rlsim.parts import DiscountingAgent, actor_for, load, require_policy, store, zeros
 
 
 class Notes(NamedTuple):
@@ -26,7 +26,7 @@ class Sarsa(DiscountingAgent):
 
     @cached_property
     def actor(self) -> Any:
-        return behaviour(self.policy)
+        return actor_for(self.policy)
 
     def start(self, rng: Rng) -> Notes:
         return Notes(False, zeros(self.problem.observations, 1), zeros(self.problem.actions, 1), 0.0)

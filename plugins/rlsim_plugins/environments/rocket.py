@@ -5,7 +5,7 @@ import attrs
 import numpy as np
 
 from rlsim import Array, Box, Dimension, Environment, InputError, Outcome, Problem, Rng, hookimpl, setting
-from rlsim.math import clip, hypot, radians, sincos, single, wrap
+from rlsim.math import clip, hypot, radians, sincos, to_float32, wrap
 from rlsim.scene import Circle, Line, Moment, Polygon, Scene, Shape, Text, rectangle
 
 
@@ -82,7 +82,7 @@ class Rocket(Environment):
 
     def step(self, state: Flight, action: Array, rng: Rng) -> Outcome:
         heading, speed = self.steer(state, action[0], action[1])
-        overspeed = action[1] > max(self.max_speed, single(self.max_speed))  # actions are recorded as float32
+        overspeed = action[1] > max(self.max_speed, to_float32(self.max_speed))  # actions are recorded as float32
         sin, cos = sincos(radians(heading))
         # cos 270° rounds to -2e-16, which would take a ship that flies along an edge across it.
         velocity_x, velocity_y = speed * cos if abs(cos) > 1e-12 else 0.0, speed * sin if abs(sin) > 1e-12 else 0.0

@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 
 from rlsim import Array, Policy, Rng, hookimpl, setting
-from rlsim.parts import Schedule, Table, TablePolicy, any_allowed, break_tie, count_allowed, leaders
+from rlsim.parts import Schedule, Table, TablePolicy, any_allowed, argmax_with_ties, break_tie, count_allowed
 
 
 @attrs.frozen
@@ -35,7 +35,7 @@ class EpsilonGreedy(TablePolicy):
 
     def act(self, memory: Table, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
         scores = self.ranked(memory, observation, allowed)
-        leader, ties = leaders(scores)
+        leader, ties = argmax_with_ties(scores)
         epsilon, count = self.exploring(memory, scores[leader], allowed)
         if rng.random() < epsilon:
             cell = (
@@ -47,7 +47,7 @@ class EpsilonGreedy(TablePolicy):
 
     def probabilities(self, memory: Table, observation: Any, allowed: Array) -> Array:
         scores = self.ranked(memory, observation, allowed)
-        leader, ties = leaders(scores)
+        leader, ties = argmax_with_ties(scores)
         top = scores[leader]
         epsilon, count = self.exploring(memory, top, allowed)
         for cell in range(len(scores)):

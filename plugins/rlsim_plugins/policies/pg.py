@@ -18,12 +18,12 @@ from rlsim.parts import (
     add_scaled,
     head_for,
     inputs_for,
-    is_whole,
+    integer_elements,
+    is_integer,
     network_for,
     ranges,
     stretch,
     unknown_ranges,
-    whole_elements,
 )
 
 MOST_JOINT = 64  # combinations of an action's elements that share one softmax by default
@@ -58,7 +58,7 @@ class PolicyGradient(GradientPolicy):
     )
 
     def prepare(self) -> "PolicyGradient":
-        if not is_whole(self.problem.actions) and whole_elements(self.problem.actions).any():
+        if not is_integer(self.problem.actions) and integer_elements(self.problem.actions).any():
             raise InputError("pg cannot mix whole and continuous actions. The policies eg and random can.")
         one_hot = isinstance(self.problem.observations, Discrete)  # which is its own bias
         centres, halves = ranges(self.problem.observations)
@@ -94,7 +94,7 @@ class PolicyGradient(GradientPolicy):
     def default_agent(self) -> str:
         """Without a critic, returns are too noisy to steer continuous actions by, and only come as episodes end."""
         ends_soon = not self.problem.endless and (self.problem.time_limit or math.inf) <= LONGEST_EPISODE
-        simple = self.problem.bandit or (is_whole(self.problem.actions) and ends_soon)
+        simple = self.problem.bandit or (is_integer(self.problem.actions) and ends_soon)
         return "reinforce" if simple else "ppo"
 
     @property
@@ -164,12 +164,12 @@ class PolicyGradient(GradientPolicy):
                 raise ValueError("learning has diverged: a weight has overflowed. Lower learning_rate")
         return memory
 
-    def choices(self) -> Any:
-        return self.head.choices()
+    def listed_actions(self) -> Any:
+        return self.head.listed_actions()
 
     def scores(self, memory: Memory, observation: Any, allowed: Array) -> Mapping[str, Any]:
         outputs, weights = self.outputs(memory, observation), memory.weights
-        if self.size == len(self.choices()):  # as a row, so that they are not taken for a score of each action
+        if self.size == len(self.listed_actions()):  # as a row, so that they are not taken for a score of each action
             weights = weights[None]
         return {**self.head.scores(outputs, self.own(memory.weights)), "weights": weights}
 

@@ -4,7 +4,7 @@ from typing import Any
 import attrs
 
 from rlsim import Array, InputError, Policy, Rng, hookimpl
-from rlsim.math import atan2, degrees, single, wrap
+from rlsim.math import atan2, degrees, to_float32, wrap
 from rlsim.parts import element_names
 
 SEES, SETS = ["ship x", "ship y", "target x", "target y"], ["heading", "speed"]
@@ -24,11 +24,11 @@ class Pilot(Policy):
 
     @cached_property
     def full_speed(self) -> float:
-        return single(self.problem.actions.elements[1].span[1])
+        return to_float32(self.problem.actions.elements[1].span[1])
 
     def course(self, observation: Array) -> tuple[float, float]:
         bearing = degrees(atan2(observation[3] - observation[1], observation[2] - observation[0]))
-        return single(wrap(bearing, 0.0, 360.0)), self.full_speed
+        return to_float32(wrap(bearing, 0.0, 360.0)), self.full_speed
 
     def act(self, memory: tuple[()], observation: Array, allowed: Array, rng: Rng) -> tuple[Any, float]:
         return self.course(observation), 1.0

@@ -8,7 +8,7 @@ import numpy as np
 
 from rlsim import AUTO, Array, Auto, Policy, hookimpl, setting
 from rlsim.math import log, sqrt
-from rlsim.parts import Table, TablePolicy, leaders
+from rlsim.parts import Table, TablePolicy, argmax_with_ties
 
 
 @attrs.frozen
@@ -38,7 +38,7 @@ class UpperConfidenceBound(TablePolicy):
 
     def probabilities(self, memory: Table, observation: Any, allowed: Array) -> Array:
         scores = self.ranked(memory, observation, allowed)
-        leader, ties = leaders(scores)
+        leader, ties = argmax_with_ties(scores)
         top = scores[leader]
         for cell in range(len(scores)):
             scores[cell] = 1 / ties if scores[cell] == top else 0.0

@@ -4,6 +4,7 @@ import click
 
 import rlsim
 from rlsim.cli import options
+from rlsim.cli.flags import with_flags
 from rlsim.cli.output import print_json, say
 
 
@@ -23,11 +24,11 @@ def command(name: str, words: tuple[str, ...], as_json: bool, **arguments: Any) 
 
     Exits with 1 if a check fails.
     """
-    from rlsim.experiment.values import parse_assignments
+    from rlsim.loading.values import parse_assignments
 
     report = rlsim.check(name, settings=parse_assignments(words), **arguments)
     if as_json:
         print_json({"passed": bool(report), "plugins": report.plugins})
     else:
-        say(report)
+        say(with_flags(report))
     raise SystemExit(0 if report else 1)

@@ -7,6 +7,7 @@ import click
 
 import rlsim
 from rlsim.cli import options
+from rlsim.cli.flags import with_flags
 from rlsim.cli.output import print_json, print_table, say
 
 
@@ -65,4 +66,4 @@ def command(files: tuple[Path, ...], plugins: tuple[str, ...], as_json: bool) ->
         say("")
         _print_columns(differences, left=(0, 1, 2))
     if found.notes:
-        say("", *found.notes)
+        say("", *map(with_flags, found.notes))

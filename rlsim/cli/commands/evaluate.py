@@ -27,7 +27,7 @@ def command(log: Path, words: tuple[str, ...], as_json: bool, **arguments: Any) 
     \b
     rlsim evaluate log.h5 --policy trained.h5 greedy=true
     """
-    from rlsim.experiment.values import parse_assignments
+    from rlsim.loading.values import parse_assignments
 
     found = rlsim.evaluate(log, settings=parse_assignments(words), **arguments)
     if as_json:
@@ -47,7 +47,7 @@ def command(log: Path, words: tuple[str, ...], as_json: bool, **arguments: Any) 
     say(
         "",
         f"Effective sample size: {found.effective_sample_size:,.1f} of {found.units:,} {found.unit}s.",
-        f"Used {found.steps_used:,} steps. Left out {found.steps_left_out:,} where the logging policy could not take "
+        f"Used {found.steps_used:,} steps. Left out {found.steps_left_out:,} where the behavior policy could not take "
         f"every action that the target takes{late}.",
         *found.notes,
     )

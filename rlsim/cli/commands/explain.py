@@ -8,7 +8,7 @@ from rlsim.cli import options
 from rlsim.cli.output import number, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from rlsim.history.explain import Explanation
+    from rlsim.runs.explain import Explanation
 
 _ROWS, _NUMBERS = 20, 12
 
@@ -16,7 +16,7 @@ _ROWS, _NUMBERS = 20, 12
 def _print_choices(found: "Explanation", problem: "rlsim.Problem") -> None:
     import numpy as np
 
-    from rlsim.analysis.words import in_words
+    from rlsim.analysis.formatting import in_words
     from rlsim.contract.masks import MaskLayout
 
     columns = {"probability": found.probabilities} if found.probabilities is not None else {}
@@ -57,23 +57,25 @@ def command(file: Path, step: str, run: int, plugins: tuple[str, ...], as_json: 
 
     Shows what the policy saw, each action's probability, and the policy's own scores at that moment.
     """
-    from rlsim.analysis.words import in_words
-    from rlsim.contract.spaces import is_whole
+    from rlsim.analysis.formatting import in_words
+    from rlsim.contract.spaces import is_integer
 
     recording = rlsim.open(file, plugins=plugins)
     found, problem = rlsim.explain(recording, step, run), recording.problem
     if as_json:
         print_json(found)
         return
-    kind = "probability" if len(found.choices) or is_whole(problem.actions) or found.probability == 1 else "density"
-    chance = (
+    kind = "probability" if len(found.choices) or is_integer(problem.actions) or found.probability == 1 else "density"
+    likelihood = (
         "an unknown probability" if found.probability != found.probability else f"{kind} {number(found.probability)}"
     )
     say(f"Run {found.run}, step {found.step:,}.")
     if not problem.bandit or problem.observations != rlsim.Discrete(1):
         say(f"The policy saw {in_words(problem.observations, found.observation)}.")
     how = "A fork forced" if found.forced else "It took"
-    say(f"{how} {in_words(problem.actions, found.action)}, with {chance}, and the reward was {number(found.reward)}.")
+    say(
+        f"{how} {in_words(problem.actions, found.action)}, with {likelihood}, and the reward was {number(found.reward)}."
+    )
     for name, score in found.scores.items():
         if name not in found.action_scores:
             more = f" … ({score.size:,} in all)" if score.size > _NUMBERS else ""

@@ -26,7 +26,7 @@ def command(file: Path, words: tuple[str, ...], action: str | None, as_json: boo
 
     Keeps the steps before --at, then goes on under the same noise with changed settings or one forced action.
     """
-    from rlsim.experiment.values import parse_assignments, parse_value
+    from rlsim.loading.values import parse_assignments, parse_value
 
     forced = None if action is None else parse_value(action)
     with progress() as on_commit:

@@ -7,19 +7,19 @@ from rlsim.cli import options
 from rlsim.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from rlsim.api.listing import Listed
+    from rlsim.loading.listing import PluginListing
 
 
-def _facts(plugin: "Listed") -> dict[str, Any]:
+def _facts(plugin: "PluginListing") -> dict[str, Any]:
     import attrs
 
-    from rlsim.experiment.values import in_words
-    from rlsim.recording.header import jsonable
+    from rlsim.loading.values import type_in_words
+    from rlsim.storage.header import jsonable
 
     settings = {
         one.name: {
             "default": None if one.default is attrs.NOTHING else jsonable(one.default),
-            "type": in_words(one.kind),
+            "type": type_in_words(one.kind),
             "bounds": one.bounds,
             "help": one.about.help,
         }
@@ -28,9 +28,9 @@ def _facts(plugin: "Listed") -> dict[str, Any]:
     return attrs.asdict(plugin, recurse=False) | {"settings": settings, "problem": jsonable(plugin.problem)}
 
 
-def _print_one(plugin: "Listed") -> None:
-    from rlsim.analysis.words import describe_problem
-    from rlsim.experiment.values import as_typed
+def _print_one(plugin: "PluginListing") -> None:
+    from rlsim.analysis.formatting import describe_problem
+    from rlsim.loading.values import as_typed
 
     origin = f", from {plugin.distribution} {plugin.version}" if plugin.distribution else ""
     say(f"{plugin.name} ({plugin.role}{origin})", plugin.broken or plugin.description, "")

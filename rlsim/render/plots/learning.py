@@ -4,22 +4,22 @@ That is the return of each episode, or the reward of each step where no episode 
 """
 
 from rlsim.analysis.curves import find_series
-from rlsim.history.history import History
 from rlsim.render.axes import over_time
-from rlsim.render.chart import GREY, Chart, Request
+from rlsim.render.chart import GREY, Chart, PlotRequest
+from rlsim.runs.recording import Recording
 
 OPTIONS = ("smooth",)
 
 
-def unsuited(history: History) -> str | None:
+def unsuited(recording: Recording) -> str | None:
     return None
 
 
-def draw(request: Request, chart: Chart) -> None:
-    episodic = all(history.counts.episodes for history in request.histories)
-    series = [find_series(history, "return" if episodic else "reward") for history in request.histories]
+def draw(request: PlotRequest, chart: Chart) -> None:
+    episodic = all(recording.episode_count for recording in request.recordings)
+    series = [find_series(recording, "return" if episodic else "reward") for recording in request.recordings]
     axes = over_time(request, chart, series, "return" if episodic else "reward per step")
-    solved, *others = {history.problem.solved for history in request.histories}
+    solved, *others = {recording.problem.solved for recording in request.recordings}
     if episodic and solved is not None and not others:
         axes.axhline(solved, color=GREY, linewidth=1, linestyle="--")
         place = {"xycoords": axes.get_yaxis_transform(), "xytext": (4, -3), "textcoords": "offset points"}

@@ -1,15 +1,15 @@
 """The expected reward lost by not taking the best action."""
 
 from rlsim.analysis.curves import find_series
-from rlsim.history.history import History
 from rlsim.render.axes import over_time
-from rlsim.render.chart import Chart, Request
+from rlsim.render.chart import Chart, PlotRequest
+from rlsim.runs.recording import Recording
 
 
-def unsuited(history: History) -> str | None:
-    return None if "regret" in history.problem.info else "its environment reports no regret"
+def unsuited(recording: Recording) -> str | None:
+    return None if "regret" in recording.problem.info else "its environment reports no regret"
 
 
-def draw(request: Request, chart: Chart) -> None:
-    series = [find_series(history, "info/regret") for history in request.histories]
+def draw(request: PlotRequest, chart: Chart) -> None:
+    series = [find_series(recording, "info/regret") for recording in request.recordings]
     over_time(request, chart, series, "cumulative regret", cumulative=True)

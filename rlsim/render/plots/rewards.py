@@ -8,16 +8,16 @@ from typing import Any, cast
 import numpy as np
 
 from rlsim.analysis.actions import sample_rewards
+from rlsim.analysis.labels import with_unit
 from rlsim.analysis.tally import tally
 from rlsim.contract.errors import unknown
 from rlsim.contract.spaces import Array, Discrete
-from rlsim.history.history import History
 from rlsim.render.axes import name_ticks
-from rlsim.render.chart import BLUE, ORANGE, Chart, Request
+from rlsim.render.chart import BLUE, ORANGE, Chart, PlotRequest
 from rlsim.render.density import density
-from rlsim.render.labels import with_unit
+from rlsim.render.ground_truth import reward_samples
 from rlsim.render.plots.values import unsuited as unsuited
-from rlsim.render.truth import reward_samples
+from rlsim.runs.recording import Recording
 
 OPTIONS = ("name", "run")
 LOG = None
@@ -26,26 +26,26 @@ _MOST = 12  # actions
 _FEWEST = 15  # distinct rewards that make a density
 
 
-def _paid(history: History, run: int) -> tuple[list[str], list[Array], Array]:
+def _paid(recording: Recording, run: int) -> tuple[list[str], list[Array], Array]:
     """The most played actions' names, samples of their rewards, and the means of all their rewards."""
-    space, (visits, means, _) = cast(Discrete, history.problem.actions), (rows[run] for rows in tally(history))
+    space, (visits, means, _) = cast(Discrete, recording.problem.actions), (rows[run] for rows in tally(recording))
     actions = np.sort(np.argsort(-visits, kind="stable")[: min(_MOST, np.count_nonzero(visits))])
     names = [space.label(action) for action in actions.tolist()]
-    return names, sample_rewards(history, run, actions, visits), means[actions]
+    return names, sample_rewards(recording, run, actions, visits), means[actions]
 
 
-def draw(request: Request, chart: Chart) -> None:
+def draw(request: PlotRequest, chart: Chart) -> None:
     if request.name not in (None, "actions"):
-        raise unknown("choice of --name for this plot called", str(request.name), ["actions"])
+        raise unknown("choice of `name=` for this plot called", str(request.name), ["actions"])
     key: dict[str, Any] = {}
-    for axes, history, label in chart.panels(request):
-        run, problem = history.pick_runs(request.run or 0).start, history.problem
-        if offered := {} if request.name else reward_samples(history, run):
+    for axes, recording, label in chart.panels(request):
+        run, problem = recording.pick_runs(request.run or 0).start, recording.problem
+        if offered := {} if request.name else reward_samples(recording, run):
             names, samples = list(offered), list(offered.values())
             means = np.array([sample.mean() for sample in samples])
             axes.set(title=label, xlabel=f"source, {len(samples[0]):,} draws from each")
         else:
-            names, samples, means = _paid(history, run)
+            names, samples, means = _paid(recording, run)
             which = f", the {len(names)} most played" * (len(names) < problem.choices)
             axes.set(title=f"{label}, run {run}", xlabel=(getattr(problem.actions, "name", "") or "action") + which)
         for place, (name, sample, mean) in enumerate(zip(names, samples, means, strict=True)):

@@ -1,6 +1,6 @@
 """A result against the setting that was swept.
 
---name picks the result (final, regret or steps_to_solve), the setting, or both with a comma between.
+`name` picks the result (final, regret or steps_to_solve), the setting, or both with a comma between.
 """
 
 import collections
@@ -15,10 +15,10 @@ from matplotlib.axes import Axes
 from rlsim.analysis.comparison import known_mean, score
 from rlsim.analysis.intervals import Interval
 from rlsim.contract.errors import InputError, unknown
-from rlsim.experiment.values import as_typed
-from rlsim.history.history import History
+from rlsim.loading.values import as_typed
 from rlsim.render.axes import as_logarithmic, name_ticks
-from rlsim.render.chart import Chart, Request
+from rlsim.render.chart import Chart, PlotRequest
+from rlsim.runs.recording import Recording
 
 OPTIONS = ("name",)
 LEAST_FILES = 2
@@ -30,13 +30,13 @@ _MOST_LINES = 28
 Facts = dict[str, str]  # a recording's plugins under their roles, and its settings under `role.name`
 
 
-def unsuited(history: History) -> str | None:
-    return None if history.header.stamps else "it was recorded from another program's loop, so it has no settings"
+def unsuited(recording: Recording) -> str | None:
+    return None if recording.header.plugins else "it was recorded from another program's loop, so it has no settings"
 
 
-def _facts(history: History) -> Facts:
-    plugins = {role: stamp.name for role, stamp in history.header.stamps.items()}
-    return plugins | {key: as_typed(value) for key, value in history.header.settings().items()}
+def _facts(recording: Recording) -> Facts:
+    plugins = {role: plugin.name for role, plugin in recording.header.plugins.items()}
+    return plugins | {key: as_typed(value) for key, value in recording.header.settings().items()}
 
 
 def _follows(key: str, other: str, everyone: Sequence[Facts]) -> bool:
@@ -97,12 +97,12 @@ def _draw_line(axes: Axes, colour: str, style: str, points: Sequence[tuple[float
     return axes.plot(x, mean, color=colour, linestyle=style, marker="o", markersize=4)[0]
 
 
-def draw(request: Request, chart: Chart) -> None:
-    everyone = [_facts(history) for history in request.histories]
+def draw(request: PlotRequest, chart: Chart) -> None:
+    everyone = [_facts(recording) for recording in request.recordings]
     swept = _swept(everyone)
     result, across = _chosen(request.name, swept)
     others = [key for key in swept if key != across and ("." not in key or not _follows(key, across, everyone))]
-    measure, scores = score(request.histories, request.labels)
+    measure, scores = score(request.recordings, request.labels)
     axes, setting = chart.subplots(), across.rpartition(".")[2]
     places = _places(axes, [facts[across] for facts in everyone if across in facts], request.log)
     lines: dict[str, list[tuple[float, Interval]]] = collections.defaultdict(list)
@@ -123,7 +123,7 @@ def draw(request: Request, chart: Chart) -> None:
         for index, points in enumerate(lines.values())
     ]
     axes.set(xlabel=setting, ylabel=_RESULTS[result] or measure.replace(" over ", "\nover "))
-    single = all(history.runs == 1 for history in request.histories)
+    single = all(recording.runs == 1 for recording in request.recordings)
     axes.set_title("1 run each" if single else "mean over runs with its 95% interval", fontsize=9)
     if any(lines):
         chart.key(handles, list(lines))

@@ -8,22 +8,24 @@ from typing import cast
 import numpy as np
 
 from rlsim.analysis.intervals import Moments
+from rlsim.analysis.labels import with_unit
 from rlsim.analysis.tally import tally
 from rlsim.contract.spaces import Array, Discrete
-from rlsim.history.history import History
 from rlsim.render.axes import MOST_ACTIONS, place_actions
-from rlsim.render.chart import BLUE, ORANGE, Chart, Request
-from rlsim.render.labels import with_unit
-from rlsim.render.truth import true_means
+from rlsim.render.chart import BLUE, ORANGE, Chart, PlotRequest
+from rlsim.render.ground_truth import true_means
+from rlsim.runs.recording import Recording
 
 OPTIONS = ("run",)
 LOG = None
 
 
-def unsuited(history: History) -> str | None:
-    if not history.problem.bandit:
+def unsuited(recording: Recording) -> str | None:
+    if not recording.problem.bandit:
         return "it is not a bandit, so an action's reward is not its value"
-    return None if 0 < history.problem.choices <= MOST_ACTIONS else f"it needs up to {MOST_ACTIONS:,} discrete actions"
+    return (
+        None if 0 < recording.problem.choices <= MOST_ACTIONS else f"it needs up to {MOST_ACTIONS:,} discrete actions"
+    )
 
 
 def _wilson(visits: Array, shares: Array) -> tuple[Array, Array]:
@@ -33,14 +35,14 @@ def _wilson(visits: Array, shares: Array) -> tuple[Array, Array]:
     return (centre - half) / (1 + weight), (centre + half) / (1 + weight)
 
 
-def draw(request: Request, chart: Chart) -> None:
+def draw(request: PlotRequest, chart: Chart) -> None:
     key = {}
-    for axes, history, label in chart.panels(request):
-        space, run = cast(Discrete, history.problem.actions), history.pick_runs(request.run or 0).start
-        visits, means, squares = (rows[run] for rows in tally(history))
-        means, truth = np.where(visits > 0, means, np.nan), true_means(history, run)
+    for axes, recording, label in chart.panels(request):
+        space, run = cast(Discrete, recording.problem.actions), recording.pick_runs(request.run or 0).start
+        visits, means, squares = (rows[run] for rows in tally(recording))
+        means, truth = np.where(visits > 0, means, np.nan), true_means(recording, run)
         low, high = (
-            _wilson(visits, means) if history.problem.binary_rewards else Moments(visits, means, squares).bounds()
+            _wilson(visits, means) if recording.problem.binary_rewards else Moments(visits, means, squares).bounds()
         )
         places, size = place_actions(axes, space), 5 if space.count <= 30 else 2.5
         bars = axes.errorbar(
@@ -60,7 +62,7 @@ def draw(request: Request, chart: Chart) -> None:
         known = np.concatenate([means[visits > 0], [] if truth is None else truth])
         if (reach := np.ptp(known)) > 0:
             axes.set_ylim(*np.clip(axes.get_ylim(), known.min() - reach / 2, known.max() + reach / 2))
-        axes.set(title=f"{label}, run {run}", ylabel=with_unit("reward", history.problem.reward_unit))
+        axes.set(title=f"{label}, run {run}", ylabel=with_unit("reward", recording.problem.reward_unit))
         chart.record(
             label=label,
             action=np.arange(space.count) + space.start,

@@ -10,18 +10,18 @@ from matplotlib.colors import LogNorm
 from matplotlib.ticker import NullFormatter
 
 from rlsim.analysis.actions import histogram, visits
+from rlsim.analysis.labels import counted, with_unit
 from rlsim.contract.spaces import Array, Discrete, element_names
-from rlsim.history.history import History
 from rlsim.render.axes import MOST_ACTIONS, as_counts, as_logarithmic, place_actions
-from rlsim.render.chart import BLUE, Chart, Request
-from rlsim.render.labels import counted, with_unit
+from rlsim.render.chart import BLUE, Chart, PlotRequest
+from rlsim.runs.recording import Recording
 
 OPTIONS = ("run",)
 LOG = ""
 
 
-def unsuited(history: History) -> str | None:
-    space = history.problem.actions
+def unsuited(recording: Recording) -> str | None:
+    space = recording.problem.actions
     if isinstance(space, Discrete):
         return None if space.count <= MOST_ACTIONS else f"it has more than {MOST_ACTIONS:,} actions"
     if space.size > 2:
@@ -57,8 +57,10 @@ def _heatmap(chart: Chart, axes: Axes, places: Sequence[Array], counts: Array, l
     bar.ax.yaxis.set_minor_formatter(NullFormatter())
 
 
-def _discrete(request: Request, chart: Chart, axes: Axes, history: History, label: str, space: Discrete) -> None:
-    counts, names = visits(history, request.run), [space.label(action) for action in range(space.count)]
+def _discrete(
+    request: PlotRequest, chart: Chart, axes: Axes, recording: Recording, label: str, space: Discrete
+) -> None:
+    counts, names = visits(recording, request.run), [space.label(action) for action in range(space.count)]
     chart.record(label=label, action=np.arange(space.count) + space.start, name=names, visits=counts)
     unique = [np.unique(coordinate.values, return_inverse=True) for coordinate in space.coordinates]
     if len(unique) != 2 or math.prod(len(values) for values, _ in unique) > 50 * MOST_ACTIONS:
@@ -75,8 +77,8 @@ def _discrete(request: Request, chart: Chart, axes: Axes, history: History, labe
             axis.set_ticks(values)
 
 
-def _continuous(request: Request, chart: Chart, axes: Axes, history: History, label: str) -> None:
-    space, (counts, edges) = history.problem.actions, histogram(history, request.run)
+def _continuous(request: PlotRequest, chart: Chart, axes: Axes, recording: Recording, label: str) -> None:
+    space, (counts, edges) = recording.problem.actions, histogram(recording, request.run)
     centres = [(one[1:] + one[:-1]) / 2 for one in edges]
     chart.record(label=label, **dict(zip("xy", np.meshgrid(*centres, indexing="ij"), strict=False)), visits=counts)
     if space.size == 1:
@@ -87,10 +89,10 @@ def _continuous(request: Request, chart: Chart, axes: Axes, history: History, la
         axis.set_label_text(with_unit(name, element.unit))
 
 
-def draw(request: Request, chart: Chart) -> None:
-    for axes, history, label in chart.panels(request):
-        axes.set_title(f"{label}, {counted(history.runs, 'run') if request.run is None else f'run {request.run}'}")
-        if isinstance(space := history.problem.actions, Discrete):
-            _discrete(request, chart, axes, history, label, space)
+def draw(request: PlotRequest, chart: Chart) -> None:
+    for axes, recording, label in chart.panels(request):
+        axes.set_title(f"{label}, {counted(recording.runs, 'run') if request.run is None else f'run {request.run}'}")
+        if isinstance(space := recording.problem.actions, Discrete):
+            _discrete(request, chart, axes, recording, label, space)
         else:
-            _continuous(request, chart, axes, history, label)
+            _continuous(request, chart, axes, recording, label)

@@ -5,75 +5,69 @@ import math
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from rlsim.analysis.labels import counted
 from rlsim.contract.errors import InputError, unknown
 from rlsim.contract.spaces import Array, Box, element_names
-from rlsim.history.history import History
-from rlsim.history.launch import policy_memory
-from rlsim.render.chart import Chart, Request
+from rlsim.render.chart import Chart, PlotRequest
 from rlsim.render.density import density
-from rlsim.render.labels import counted
+from rlsim.runs.recording import Recording
 
 OPTIONS = ("name",)
 LOG = None
 
 MOST = 12  # parameters in one figure
 _BLOCK_BYTES = 64 << 20
-_PREFIX = "snapshots/policy/"
 
 
-def fields(history: History) -> dict[str, int]:
+def fields(recording: Recording) -> dict[str, int]:
     """The sizes of the real-valued fields of the policy's memory, the likeliest to be its parameters first."""
-    columns = [history.columns[path] for path in history.below(_PREFIX.rstrip("/"))]
-    sizes = {one.path.removeprefix(_PREFIX): math.prod(one.cell) for one in columns if one.dtype.kind == "f"}
+    sizes = {name: math.prod(one.cell) for name, one in recording.memory_fields.items() if one.dtype.kind == "f"}
     return {name: sizes[name] for name in ["weights", "values", *sizes] if sizes.get(name)}
 
 
-def unsuited(history: History) -> str | None:
-    if not fields(history):
+def unsuited(recording: Recording) -> str | None:
+    if not fields(recording):
         return "it holds no learned parameters"
-    return None if history.runs > 1 else "a density needs many runs (--runs), and it has one"
+    return None if recording.runs > 1 else "a density needs many runs (`runs=`), and it has one"
 
 
-def _pick(history: History, name: str | None) -> tuple[str, range]:
+def _pick(recording: Recording, name: str | None) -> tuple[str, range]:
     """FIELD or FIELD:FIRST."""
-    known, (field, _, first) = fields(history), (name or "").partition(":")
+    known, (field, _, first) = fields(recording), (name or "").partition(":")
     field = field or next(iter(known))
     if field not in known:
         raise unknown("field of the policy's memory called", field, known)
     if first and not (first.isdecimal() and int(first) < known[field]):
-        raise InputError(f"In --name {field}:FIRST, FIRST is a number from 0 to {known[field] - 1}.")
+        raise InputError(f"In the name {field}:FIRST, FIRST is a number from 0 to {known[field] - 1}.")
     return field, range(known[field])[int(first or 0) :][:MOST]
 
 
-def _parameters(history: History, field: str, shown: range) -> Array:
+def _parameters(recording: Recording, field: str, shown: range) -> Array:
     """Of shape (run, parameter), after the last step."""
-    stride = max(
-        1, _BLOCK_BYTES // sum(history.columns[path].cell_bytes for path in history.below(_PREFIX.rstrip("/")))
-    )
-    blocks = (range(history.runs)[first : first + stride] for first in range(0, history.runs, stride))
-    return np.concatenate(
-        [policy_memory(history, None, runs)[_PREFIX + field].reshape(len(runs), -1)[:, shown] for runs in blocks]
-    )
+    stride = max(1, _BLOCK_BYTES // sum(one.cell_bytes for one in recording.memory_fields.values()))
+    blocks = (range(recording.runs)[first : first + stride] for first in range(0, recording.runs, stride))
+    fields = (recording.saved_memory(recording.steps, runs)[f"policy/{field}"] for runs in blocks)
+    return np.concatenate([rows.reshape(len(rows), -1)[:, shown] for rows in fields])
 
 
-def _names(history: History, field: str, shown: range) -> list[str]:
-    seen = history.problem.observations
-    if field == "weights" and isinstance(seen, Box) and fields(history)[field] == seen.size:
-        return [f"weight on {element_names(seen)[index]}" for index in shown]
+def _names(recording: Recording, field: str, shown: range) -> list[str]:
+    observation_space = recording.problem.observations
+    if field == "weights" and isinstance(observation_space, Box) and fields(recording)[field] == observation_space.size:
+        return [f"weight on {element_names(observation_space)[index]}" for index in shown]
     return [f"{field}[{index}]" for index in shown]
 
 
-def draw(request: Request, chart: Chart) -> None:
-    first = request.histories[0]
+def draw(request: PlotRequest, chart: Chart) -> None:
+    first = request.recordings[0]
     field, shown = _pick(first, request.name)
-    if any(fields(history).get(field) != fields(first)[field] for history in request.histories):
+    if any(fields(recording).get(field) != fields(first)[field] for recording in request.recordings):
         raise InputError(f"These recordings' policies do not all have the same number of {field}. Plot them apart.")
     columns = min(len(shown), 2 if len(shown) <= 4 else 3)
     rows, names, lines = math.ceil(len(shown) / columns), _names(first, field, shown), []
     chart.set_figheight(max(4.0, 1.4 * rows))
     panels = [chart.add_subplot(rows, columns, index + 1, xlabel=name) for index, name in enumerate(names)]
-    for history, label in request:
-        for axes, name, sample in zip(panels, names, _parameters(history, field, shown).T, strict=True):
+    for recording, label in request:
+        for axes, name, sample in zip(panels, names, _parameters(recording, field, shown).T, strict=True):
             values, heights = density(sample, tails=True)
             (line,) = axes.plot(values, heights)
             axes.fill_between(values, heights, color=line.get_color(), alpha=0.2, linewidth=0)
@@ -87,4 +81,4 @@ def draw(request: Request, chart: Chart) -> None:
     chart.supylabel("density")
     if len(shown) < fields(first)[field]:
         chart.suptitle(f"{len(shown)} of {fields(first)[field]:,} {field}")
-    chart.key(lines, [f"{label}, {counted(history.runs, 'run')}" for history, label in request])
+    chart.key(lines, [f"{label}, {counted(recording.runs, 'run')}" for recording, label in request])

@@ -1,0 +1,1 @@
+"""An experiment and its recording: running, reading, resuming, forking and proving it."""

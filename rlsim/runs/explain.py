@@ -1,0 +1,102 @@
+"""Why an action was taken: what the policy saw, how likely each action was, and the policy's own scores."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+
+from rlsim.contract.errors import InputError
+from rlsim.contract.plugin import defines
+from rlsim.contract.policy import Policy
+from rlsim.contract.rng import Rng
+from rlsim.contract.rows import load
+from rlsim.contract.spaces import Array, zeros
+from rlsim.engine.shard import StepBlock
+from rlsim.loading.plugin_errors import blaming
+from rlsim.loading.values import count
+from rlsim.parts.action_sets import GreedyProbabilities, action_set_of
+from rlsim.runs.recording import Recording, Source
+from rlsim.runs.resimulation import resimulation_at
+
+
+@attrs.frozen(eq=False)
+class Explanation:
+    """Observations and actions are as plugins see them.
+
+    `choices` are the actions that the policy picks among, if finitely many. `probabilities` has a number for each,
+    and so have those `scores` that are about actions. `probability` is the recorded one, which is 1 if `forced`.
+    """
+
+    run: int
+    step: int
+    observation: Any
+    allowed: Array
+    action: Any
+    probability: float
+    reward: float
+    forced: bool
+    choices: Any = attrs.field(repr=False)
+    probabilities: Array | None
+    scores: dict[str, Array]
+
+    @property
+    def action_scores(self) -> dict[str, Array]:
+        """The scores that have a number for each choice."""
+        return {name: score for name, score in self.scores.items() if score.shape == (len(self.choices),)}
+
+
+def _probabilities(policy: Policy, memory: Any, observation: Any, allowed: Array) -> Array | None:
+    probabilities = np.zeros(len(policy.listed_actions()))
+    if not len(probabilities):
+        return None
+    if policy.greedy:
+        GreedyProbabilities(policy, action_set_of(policy)).fill(memory, observation, allowed, Rng(0), probabilities)
+        return probabilities
+    if defines(policy, "probabilities"):
+        return np.array(policy.probabilities(memory, observation, allowed), np.float64)
+    return None
+
+
+def explanations(recording: Recording, run: int, steps: range) -> Iterator[Explanation]:
+    """One for each of a run's steps."""
+    runs = recording.pick_runs(run)
+    run = runs.start
+    length = recording.lengths[run]
+    experiment = recording.experiment
+    if not 0 <= steps.start <= steps.stop <= length:
+        wrong = steps.start if steps.start < 0 else steps.stop - 1
+        raise InputError(f"There is no step {wrong}: run {run} has {length:,} steps, numbered from 0.")
+    with resimulation_at(recording.reader, experiment, steps.start, runs, steps=True) as again:
+        for step in steps:
+            policy = experiment.plugins_at(step).policy
+            observation, allowed = again.simulation.observed(run)
+            memory = again.simulation.held("policy", run)
+            with blaming("policy", experiment.refs["policy"].name), np.errstate(all="ignore"):
+                choices = policy.listed_actions()
+                probabilities = _probabilities(policy, memory, observation, allowed)
+                scores = {name: np.array(score) for name, score in policy.scores(memory, observation, allowed).items()}
+            blocks: list[StepBlock] = []
+            again.advance_to(step + 1, blocks.append)
+            taken = {name: values[blocks[-1].rows, 0] for name, values in blocks[-1].columns.items()}
+            forced = experiment.forced_at(step)
+            yield Explanation(
+                run=run,
+                step=step,
+                observation=observation,
+                allowed=allowed,
+                action=load(taken["action"].astype(zeros(recording.problem.actions).dtype), 0),
+                probability=taken["probability"].item(),
+                reward=taken["reward"].item(),
+                forced=forced is not None and forced[0] == step,
+                choices=choices,
+                probabilities=probabilities,
+                scores=scores,
+            )
+
+
+def explain(recording: Source, step: int | str, run: int = 0, *, plugins: Any = ()) -> Explanation:
+    """What the policy saw at a step, each action's probability, and its own scores."""
+    first = count(step, "step", 0)
+    (explanation,) = explanations(Recording(recording, plugins), run, range(first, first + 1))
+    return explanation

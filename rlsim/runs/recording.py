@@ -1,0 +1,348 @@
+"""A recording read as columns, episodes and transitions. Steps that the file does not keep are simulated again."""
+
+import copy
+import functools
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
+
+import attrs
+import numpy as np
+
+from rlsim.contract.errors import InputError, unknown
+from rlsim.contract.spaces import Array, dataset_name
+from rlsim.loading.values import integer, step_range
+from rlsim.runs.transitions import Episode, Transitions, link, shaped
+from rlsim.storage.columns import dataset_names, join_columns, space_of, step_columns
+from rlsim.storage.episodes import EpisodeCursor, episode_blocks
+from rlsim.storage.format import EPISODES, RUNS, SNAPSHOTS, STEPS, TOTALS, Dataset, datasets, step_bytes
+from rlsim.storage.reader import Reader
+
+if TYPE_CHECKING:
+    from rlsim.analysis.summary import Summary
+    from rlsim.runs.experiment import Experiment
+
+Source: TypeAlias = str | os.PathLike[str]  # which a Recording is too
+_BLOCK_BYTES = 16 << 20
+
+
+class Recording:
+    """A recording as it was committed when it was opened. It holds no file open, so it needs no closing."""
+
+    def __init__(self, path: Source, plugins: Any = ()) -> None:
+        self.reader = Reader(path)
+        self.path = self.reader.path
+        self.plugins: Any = plugins or getattr(path, "plugins", ())  # files, classes or instances, if not installed
+        self.header = self.reader.header
+        self.problem = self.header.problem
+        self.runs = self.header.runs
+        self.steps = self.reader.counts.steps  # of the longest run
+        self.lengths = self.reader.lengths
+        self.episode_count = self.reader.counts.episodes  # those finished, over all runs
+        self.keeps_steps = self.header.keep == "steps"
+        self.names = step_columns(self.problem)
+
+    @property
+    def status(self) -> Literal["closed", "live", "killed"]:
+        return self.reader.status
+
+    @property
+    def complete(self) -> bool:
+        """Whether every run has spent its budget."""
+        return self.header.budget.spent(self.steps, self.episode_count / self.runs) >= 1
+
+    @functools.cached_property
+    def experiment(self) -> "Experiment":
+        """The recording with its plugins, which only simulating needs."""
+        from rlsim.loading.discovery import gather
+        from rlsim.runs.experiment import Experiment
+
+        return Experiment.recorded(self.header, gather(self.plugins), str(self.path))
+
+    def summary(self) -> "Summary":
+        """What was learned."""
+        from rlsim.analysis.summary import summarize
+
+        return summarize(self)
+
+    def read(self, path: str, rows: range | None = None, runs: range | None = None) -> Array:
+        """Some or all committed rows of any dataset of the format."""
+        if path not in self.reader.datasets:
+            raise unknown("dataset", path, self.reader.datasets)
+        dataset = self.reader.datasets[path]
+        return self.reader.read(dataset.table, [dataset.name], rows, runs)[dataset.name]
+
+    # Picking
+
+    def pick_runs(self, run: int | None) -> range:
+        """One run, or all."""
+        if run is None:
+            return range(self.runs)
+        if not 0 <= (run := integer(run, "run")) < self.runs:
+            raise InputError(f"There is no run {run}: {self.path} has runs 0 to {self.runs - 1}.")
+        return range(run, run + 1)
+
+    def pick_steps(self, steps: slice | range | None, run: int | None = None) -> range:
+        """Those of the steps that a run has, or that any run has."""
+        runs = self.pick_runs(run)
+        picked = range(int(self.lengths[runs.start : runs.stop].max()))
+        if steps is not None:
+            picked = picked[step_range(steps)]
+        return range(picked.start, max(picked.start, picked.stop))
+
+    def pick_episode(self, which: int | str = "last", run: int = 0) -> tuple[int, range]:
+        """The number and steps of an episode: "first", "last", "best", "worst", or a number.
+
+        "last" is the last finished one, if there is any. The unfinished one follows it, and has a number too.
+        """
+        run = self.pick_runs(run).start
+        by_return = which in ("best", "worst")
+        table = self.episodes(run, ["length", "total_reward"] if by_return else ["length"])
+        finished = len(table["length"])
+        edges = np.unique(np.concatenate([[0], np.cumsum(table["length"]), self.lengths[run : run + 1]]))
+        if not isinstance(which, str) or which.removeprefix("-")[:1].isdecimal():
+            number = integer(which, "episode")
+            number += finished if number < 0 else 0
+        elif by_return and finished:
+            number = int(table["total_reward"].argmax() if which == "best" else table["total_reward"].argmin())
+        else:
+            number = {"first": 0, "last": max(finished - 1, 0), "best": 0, "worst": 0}.get(which, -1)
+        if not 0 <= number < len(edges) - 1:
+            choices = f"a number from 0 to {len(edges) - 2}, or first, last, best or worst"
+            raise InputError(
+                f"Run {run} has no episode {which}. Choose {choices if edges.any() else 'a run that has steps'}."
+            )
+        return number, range(int(edges[number]), int(edges[number + 1]))
+
+    def pick(
+        self, run: int, episode: int | str | None, steps: slice | range | None, latest: int
+    ) -> tuple[int | None, range]:
+        """An episode's number and its steps, or else None and at least one step.
+
+        With neither `episode` nor `steps`, it is the last episode; where none has ended, it is the `latest` steps.
+        """
+        if episode is not None and steps is not None:
+            raise InputError("Give `episode=` or `steps=`, not both.")
+        if episode is not None or (steps is None and self.episode_count):
+            return self.pick_episode("last" if episode is None else episode, run)
+        if rows := self.pick_steps(slice(-latest, None) if steps is None else steps, run):
+            return None, rows
+        raise InputError(
+            f"There are no such steps: run {run} has {len(self.pick_steps(None, run)):,}, numbered from 0."
+        )
+
+    # Steps
+
+    def _known(self, names: Iterable[str]) -> list[str]:
+        for name in (names := list(names)):
+            if name not in self.names:
+                raise unknown("column", name, self.names)
+        return names
+
+    def blocks(
+        self, names: Iterable[str], run: int | None = None, steps: slice | range | None = None
+    ) -> Iterator[tuple[range, dict[str, Array]]]:
+        """Columns in constant memory: each block's steps, and its arrays of shape (step, run, …).
+
+        Observations and actions are flat and count from 0, as plugins see them.
+        """
+        names = self._known(names)
+        runs = self.pick_runs(run)
+        rows = self.pick_steps(steps, run)
+        if self.keeps_steps:
+            for span in self.reader.spans(STEPS, "reward", rows, _BLOCK_BYTES // (step_bytes(self.header) * len(runs))):
+                yield span, self.reader.read_columns(STEPS, names, span, runs)
+        elif rows:
+            from rlsim.runs.resimulation import resimulated_blocks
+
+            yield from resimulated_blocks(self.reader, self.experiment, names, rows, runs)
+
+    def _no_steps(self, names: Iterable[str], runs: int) -> dict[str, Array]:
+        declared = [one for one in datasets(attrs.evolve(self.header, keep="steps")) if one.table == STEPS]
+        parts = {one.name: np.zeros((0, runs, *one.cell), one.dtype) for one in declared}
+        return join_columns(self.problem, parts, self._known(names))
+
+    def column(self, name: str, run: int | None = None, steps: slice | range | None = None) -> Any:
+        """One column, such as "reward" or "info/hit", of shape (step, run, …); for one run, (step, …).
+
+        Values are as the file holds them, so a Group's come as a dict.
+        """
+        if name not in self.names and (key := dataset_name(name.removeprefix("info/"))) in self.problem.info:
+            name = f"info/{key}"
+        rows = self.pick_steps(steps, run)
+        empty = self._no_steps([name], len(self.pick_runs(run)))[name]
+        values = np.empty((len(rows), *empty.shape[1:]), empty.dtype)
+        for span, block in self.blocks([name], run, rows):
+            values[span.start - rows.start : span.stop - rows.start] = block[name]
+        if run is not None:
+            values = values[:, 0]
+        return shaped(space, values) if (space := space_of(self.problem, name)) else values
+
+    def wide_transitions(self, run: int | None, steps: slice | range | None = None) -> Iterator[Transitions]:
+        """Flat ones of one run or all, in constant memory, with arrays of shape (step, run, …)."""
+        runs = self.pick_runs(run)
+        if not (rows := self.pick_steps(steps, run)):
+            return
+        observed = [name for name in ("observation", "allowed") if name in self.names]
+        finals = [f"final_{name}" for name in observed]
+        stored = [name for column in finals for name in dataset_names(self.problem, column)]
+        cursor = EpisodeCursor(self.reader, rows.start, runs, stored)
+        of_runs = self.reader.read_columns(RUNS, [f"last_{name}" for name in observed], runs)
+        last: dict[str, Array] = {name: of_runs[f"last_{name}"][None] for name in observed}
+        blocks = self.blocks(self.names, run, range(rows.start, rows.stop + 1))  # with the last next observation
+        for (span, block), (_, after) in itertools.pairwise(itertools.chain(blocks, [(range(0), last)])):
+            if span.stop > rows.stop:
+                after = {name: values[-1:] for name, values in block.items()}
+                block = {name: values[:-1] for name, values in block.items()}
+                span = span[:-1]
+            if span:
+                yield link(runs.start, span, block, after, join_columns(self.problem, cursor.until(span.stop), finals))
+
+    def transition_blocks(self, run: int = 0, steps: slice | range | None = None) -> Iterator[Transitions]:
+        """`transitions(flat=True)` in constant memory."""
+        return (block.cut(np.s_[:, 0], block.steps) for block in self.wide_transitions(run, steps))
+
+    def transitions(self, run: int = 0, steps: slice | range | None = None, flat: bool = False) -> Transitions:
+        """One run's (observation, action, reward, next observation) and more. With `flat`, as plugins see them."""
+        if not (blocks := list(self.transition_blocks(run, steps))):
+            none = {name: values[:, 0] for name, values in self._no_steps(self.names, 1).items()}
+            blocks = [link(run, range(0), none, none, {f"final_{name}": values for name, values in none.items()})]
+        joined = Transitions.joined(blocks)
+        return joined if flat else joined.shaped(self.problem)
+
+    # Episodes and totals
+
+    @property
+    def reports(self) -> list[str]:
+        """The plugins' own numbers of each episode, as in "learning/entropy"."""
+        return list(self.reader.declared(EPISODES, "learning"))
+
+    def episode_blocks(self, names: Iterable[str], backward: bool = False) -> Iterator[dict[str, Array]]:
+        """`episodes` of all runs, in constant memory."""
+        for block in episode_blocks(self.reader, names, backward=backward):
+            if "run" in block and not 0 <= block["run"].min() <= block["run"].max() < self.runs:
+                raise InputError(f"{self.path} is damaged: it holds an episode of a run that it does not have.")
+            yield block
+
+    def episodes(self, run: int | None = None, names: Iterable[str] | None = None) -> dict[str, Array]:
+        """The finished episodes of one run or all, as columns such as "total_reward" and "learning/entropy"."""
+        names = list(self.reader.declared(EPISODES) if names is None else names)
+        pieces = [self.reader.read(EPISODES, names, range(0))]
+        runs = self.pick_runs(run)
+        for block in self.episode_blocks([*names, "run"]):
+            rows = slice(None) if run is None else block["run"] == runs.start
+            pieces.append({name: block[name][rows] for name in names})
+        return {name: np.concatenate([piece[name] for piece in pieces]) for name in names}
+
+    def episode(self, which: int | str = "last", run: int = 0, flat: bool = False) -> Episode:
+        """The transitions of one episode. See `pick_episode`."""
+        number, steps = self.pick_episode(which, run)
+        return Episode(**attrs.asdict(self.transitions(run, steps, flat), recurse=False), number=number)
+
+    @property
+    def total_rewards(self) -> Array:
+        return self.reader.read(RUNS, ["total_reward"])["total_reward"]
+
+    @functools.cached_property
+    def summary_steps(self) -> Array:
+        """Those at which a file that keeps no steps has the totals so far."""
+        return self.reader.read(TOTALS, ["step"])["step"]
+
+    def total_at(self, name: str, step: int) -> Array:
+        """Each run's sum of "reward" or of an "info/…" before one of `summary_steps`."""
+        row = int(np.searchsorted(self.summary_steps, step))
+        return np.asarray(self.reader.read(TOTALS, [name], range(row, row + 1))[name][0])
+
+    def latest_totals(self, *names: str) -> tuple[int, list[Array]] | None:
+        """The step of the last snapshot, and some of the sums that the engine keeps in it, if it has those."""
+        fields = [f"engine/{name}" for name in names]
+        if not self.reader.counts.snapshots or not self.reader.declared(SNAPSHOTS).keys() >= set(fields):
+            return None
+        index, step = self.reader.snapshot_before(self.steps)
+        return step, [rows[0] for rows in self.reader.read(SNAPSHOTS, fields, range(index, index + 1)).values()]
+
+    # Going back
+
+    @property
+    def memory_fields(self) -> dict[str, Dataset]:
+        return {name.partition("/")[2]: one for name, one in self.reader.declared(SNAPSHOTS, "policy").items()}
+
+    def saved_memory(self, step: int, runs: range) -> dict[str, Array]:
+        """The policy's part of the snapshot that would be taken before a step."""
+        if step > self.steps:
+            raise InputError(f"There is no step {step}: {self.path} has {self.steps:,} steps.")
+        index, taken = self.reader.snapshot_before(step)
+        if taken == step:
+            return self.reader.snapshot(index, runs, "policy")
+        from rlsim.runs.resimulation import resimulation_at
+
+        with resimulation_at(self.reader, self.experiment, step, runs) as again:
+            return {name: rows for name, rows in again.simulation.snapshot().items() if name.startswith("policy/")}
+
+    def _held(self, role: str, step: int | None, run: int) -> Any:
+        from rlsim.runs.resimulation import resimulation_at
+
+        runs = self.pick_runs(run)
+        length = int(self.lengths[runs.start])
+        step = length if step is None else integer(step, "step")
+        if not 0 <= step <= length:
+            raise InputError(f"There is no step {step}: run {runs.start} has {length:,} steps, numbered from 0.")
+        with resimulation_at(self.reader, self.experiment, step, runs) as again:
+            held = again.simulation.held(role, runs.start)
+            return copy.deepcopy(held) if role in again.simulation.saveable else held
+
+    def state(self, step: int | None = None, run: int = 0) -> Any:
+        """The environment's state before a step; by default, after the last."""
+        return self._held("environment", step, run)
+
+    def memory(self, step: int | None = None, run: int = 0) -> Any:
+        """The policy's memory before a step; by default, after the last."""
+        return self._held("policy", step, run)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.column(name)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        names = " + ".join(plugin.name for plugin in self.header.plugins.values()) or "another program's loop"
+        return f"<Recording {self.path}: {names}, {self.runs:,} × {self.steps:,} steps>"
+
+    def _repr_html_(self) -> str:
+        from rlsim.render.report import short_form
+
+        return short_form(self)
+
+
+def open(path: Source, *, plugins: Any = ()) -> Recording:
+    """Open a recording, which may be live or killed.
+
+    `plugins` are the files, classes or instances of any that are not installed. Only simulating needs them.
+    """
+    return Recording(path, plugins)
+
+
+def open_all(sources: Iterable[Any], plugins: Any) -> list[Recording]:
+    """A source is a recording, a file, a folder of them, or a list of those."""
+    recordings = []
+    for source in sources:
+        if isinstance(source, list | tuple):
+            recordings += open_all(source, plugins)
+        elif not Path(source).is_dir():
+            recordings.append(Recording(source, plugins))
+        elif files := sorted(Path(source).glob("*.h5")):
+            recordings += open_all(files, plugins)
+        else:
+            raise InputError(f"{source} holds no recordings (*.h5). Name a file, or a folder that does.")
+    if not recordings:
+        raise InputError("Name at least one recording.")
+    return recordings

@@ -1,0 +1,200 @@
+"""Every dataset of a recording, declared once. The writer creates these, and the reader checks a file against them."""
+
+import bisect
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from rlsim.contract.spaces import Array, Box, Discrete, Space, leaves
+from rlsim.storage.header import Header
+
+FORMAT, VERSION = "rlsim", 2
+
+# The step counts at which `totals/` has a row: those with at most two significant digits.
+SUMMARY_STEPS = (*range(1, 10), *(digits * 10**power for power in range(18) for digits in range(10, 100)))
+
+_CHUNK_ROW_BYTES = 40 << 20  # one chunk of every dataset of steps of every run, which the engine holds in memory
+_CHUNK_BYTES = 2 << 20
+LARGEST_CHUNK = 64 << 20  # that a reader will unpack
+
+
+class Table(NamedTuple):
+    """A group of datasets with a common first axis. Outside this package, a dataset goes by its name in its table."""
+
+    name: str
+    axes: tuple[str, ...]
+
+    def path(self, name: str) -> str:
+        return f"{self.name}/{name}"
+
+
+STEPS = Table("steps", ("step", "run"))
+TOTALS = Table("totals", ("mark", "run"))
+SNAPSHOTS = Table("snapshots", ("snapshot", "run"))
+EPISODES = Table("episodes", ("episode",))
+RUNS = Table("runs", ("run",))
+_TABLES = {table.name: table for table in (STEPS, TOTALS, SNAPSHOTS, EPISODES, RUNS)}
+
+
+def table_of(path: str) -> Table:
+    return _TABLES[path.partition("/")[0]]
+
+
+def is_in_table(path: str) -> bool:
+    table, slash, _ = path.partition("/")
+    return bool(slash) and table in _TABLES
+
+
+def next_summary_step(step: int) -> int:
+    return int(SUMMARY_STEPS[bisect.bisect_right(SUMMARY_STEPS, step)])
+
+
+class Counts(NamedTuple):
+    """The dataset `committed`."""
+
+    steps: int = 0
+    episodes: int = 0
+    snapshots: int = 0
+
+    def rows(self, table: Table, runs: int) -> int:
+        if table == TOTALS:
+            return bisect.bisect_right(SUMMARY_STEPS, self.steps)
+        return runs if table == RUNS else int(getattr(self, table.name))
+
+
+@attrs.frozen
+class Dataset:
+    """One dataset. `cell` is the shape after the table's own axes."""
+
+    path: str
+    dtype: Any = attrs.field(converter=np.dtype)
+    description: str = ""
+    cell: tuple[int, ...] = ()
+    cell_axes: tuple[str, ...] = ()
+    notes: Mapping[str, Any] = attrs.field(factory=dict, hash=False)  # further attributes
+
+    @property
+    def table(self) -> Table:
+        return table_of(self.path)
+
+    @property
+    def name(self) -> str:
+        return self.path.partition("/")[2]
+
+    @property
+    def by_run(self) -> bool:
+        """Whether the second axis is the run."""
+        return len(self.table.axes) == 2 and self.name != "step"
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        own = self.cell_axes or tuple(f"axis{index}_{length}" for index, length in enumerate(self.cell))
+        return (*self.table.axes[: 1 + self.by_run], *own)
+
+    @property
+    def cell_bytes(self) -> int:
+        return int(math.prod(self.cell) * self.dtype.itemsize)
+
+    def row(self, runs: int) -> tuple[int, ...]:
+        return (runs, *self.cell) if self.by_run else self.cell
+
+
+def _space_datasets(path: str, space: Space, description: str, kind: str) -> Iterator[Dataset]:
+    for inner, leaf, _ in leaves(space):
+        notes: dict[str, Any] = {}
+        if isinstance(leaf, Discrete) and leaf.labels:
+            notes["labels"] = leaf.labels
+        elif isinstance(leaf, Box):
+            notes = {"labels": [one.name for one in leaf.dimensions], "units": [one.unit for one in leaf.dimensions]}
+        axes = tuple(f"{kind}{inner.replace('/', '.')}_axis{index}" for index in range(len(leaf.shape)))
+        yield Dataset(path + inner, leaf.dtype, description, leaf.shape, axes, notes)
+
+
+def datasets(header: Header) -> list[Dataset]:
+    """The datasets that follow from the header. Plugins add those of `episodes/learning` and `snapshots`."""
+    problem = header.problem
+    unit = {"units": problem.reward_unit} if problem.reward_unit else {}
+
+    def observed(table: str, prefix: str, when: str) -> Iterator[Dataset]:
+        path = f"{table}/{prefix}"
+        yield from _space_datasets(f"{path}observation", problem.observations, f"observation {when}", "observation")
+        if problem.restricted:
+            yield Dataset(
+                f"{path}allowed", "u1", f"1 for each action allowed {when}", (problem.mask_size,), ("choice",)
+            )
+
+    steps = [
+        *observed("steps", "", "before acting"),
+        *_space_datasets("steps/action", problem.actions, "action as the policy drew it", "action"),
+        Dataset("steps/probability", "f8", "chance or density of the action under the policy; NaN if unknown"),
+        Dataset("steps/reward", "f8", "reward for the action", notes=unit),
+        Dataset("steps/terminated", "u1", "1 if the episode reached a true ending"),
+        Dataset("steps/truncated", "u1", "1 if the episode was cut short"),
+        *(Dataset(f"steps/info/{name}", "f8", "the environment's own number") for name in problem.info),
+    ]
+    totals = [
+        Dataset("totals/step", "i8", "steps that each total covers"),
+        Dataset("totals/reward", "f8", "cumulative reward", notes=unit),
+        *(Dataset(f"totals/info/{name}", "f8", "cumulative number of the environment") for name in problem.info),
+    ]
+    return [
+        *(steps if header.keep == "steps" else totals),
+        Dataset("episodes/run", "i4", "run of the episode"),
+        Dataset("episodes/start", "i8", "first step"),
+        Dataset("episodes/length", "i8", "number of steps"),
+        Dataset("episodes/total_reward", "f8", "undiscounted return", notes=unit),
+        Dataset("episodes/terminated", "u1", "1 for a true ending, 0 if cut short"),
+        *observed("episodes", "final_", "as the episode ended"),
+        Dataset("runs/length", "i8", "number of steps"),
+        Dataset("runs/total_reward", "f8", "sum of all rewards", notes=unit),
+        *observed("runs", "last_", "after the last step"),
+        Dataset("snapshots/step", "i8", "steps taken before the snapshot"),
+    ]
+
+
+def plugin_datasets(reports: Mapping[str, str], snapshot: Mapping[str, Array]) -> list[Dataset]:
+    """The datasets that depend on the plugins. `reports` gives the role that holds each number of an episode."""
+    learning = [
+        Dataset(EPISODES.path(f"learning/{name}"), "f8", f"the {role}'s number as the episode ended")
+        for name, role in reports.items()
+    ]
+    fields = [
+        Dataset(SNAPSHOTS.path(name), values.dtype, f"a field of the {name.partition('/')[0]}", values.shape[1:])
+        for name, values in snapshot.items()
+    ]
+    return learning + fields
+
+
+def step_bytes(header: Header) -> int:
+    """The uncompressed size of one step of one run."""
+    return sum(dataset.cell_bytes for dataset in datasets(attrs.evolve(header, keep="steps")) if dataset.table == STEPS)
+
+
+def chunk_steps(header: Header, chunk_runs: int) -> int:
+    """How many steps a chunk holds."""
+    chunk_bytes = 2 * _CHUNK_BYTES if chunk_runs > 64 else _CHUNK_BYTES
+    run_bytes = min(chunk_bytes // chunk_runs, _CHUNK_ROW_BYTES // header.runs)
+    return max(1, run_bytes // step_bytes(header))
+
+
+def chunk_shape(dataset: Dataset, header: Header, chunk_runs: int) -> tuple[int, ...]:
+    """Outer axes give way first when a chunk would be too large, but those of step and run never do."""
+    most_bytes = _CHUNK_BYTES // 2
+    fixed_axes = 0
+    if dataset.table == STEPS:
+        wanted: tuple[int, ...] = chunk_steps(header, chunk_runs), chunk_runs, *dataset.cell
+        most_bytes = 4 * _CHUNK_BYTES
+        fixed_axes = 2
+    elif dataset.table == SNAPSHOTS and dataset.by_run:
+        wanted = 1, *dataset.row(header.runs)
+    else:
+        rows = {EPISODES: min(1 << 16, 2048 * header.runs), RUNS: header.runs}.get(dataset.table, 16)
+        wanted = rows, *dataset.row(header.runs)
+    shape = [max(1, length) for length in wanted]
+    for axis in range(fixed_axes, len(shape)):
+        slice_bytes = dataset.dtype.itemsize * math.prod(shape) // shape[axis]
+        shape[axis] = max(1, min(shape[axis], most_bytes // slice_bytes))
+    return tuple(shape)

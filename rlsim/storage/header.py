@@ -1,0 +1,147 @@
+"""The two JSON attributes of a recording: what was run, and on which problem."""
+
+import functools
+import json
+import math
+from typing import Any, Literal
+
+import attrs
+import cattrs
+from attrs.validators import ge, le, optional
+from cattrs.strategies import configure_tagged_union
+
+from rlsim.contract.plugin import ROLES
+from rlsim.contract.problem import Problem
+from rlsim.contract.spaces import Box, Discrete, Group, Space
+
+MOST_RUNS = 10_000_000
+MOST_STEPS = 2**60
+MOST_SEED = 2**64 - 1
+_COUNT: Any = [ge(0), le(MOST_STEPS)]
+
+
+@attrs.frozen
+class PluginRecord:
+    """One plugin as it was run. `source` is a hash of its code, and `settings` are those of step 0, resolved."""
+
+    name: str
+    distribution: str  # empty for a plugin that was not installed
+    version: str
+    source: str
+    settings: dict[str, Any]
+
+
+@attrs.frozen
+class Fork:
+    """From `step` on, `settings` (keyed `role.name`) are in force; `action`, if any, is forced at that step."""
+
+    step: int = attrs.field(validator=_COUNT)
+    settings: dict[str, Any]
+    action: Any = None
+
+
+@attrs.frozen
+class Budget:
+    """How long each run is meant to be: one of the two."""
+
+    steps: int | None = attrs.field(default=None, validator=optional(_COUNT))
+    episodes: int | None = attrs.field(default=None, validator=optional(_COUNT))
+
+    def __str__(self) -> str:
+        return f"{self.episodes:,} episodes" if self.episodes else f"{self.steps or 0:,} steps"
+
+    def spent(self, steps: int, mean_episodes: float) -> float:
+        """As a share of it."""
+        if self.episodes:
+            return mean_episodes / self.episodes
+        return steps / self.steps if self.steps else 1.0
+
+
+@attrs.frozen(kw_only=True)
+class Header:
+    """A file recorded from someone else's loop has no plugins, seed or budget."""
+
+    problem: Problem
+    runs: int = attrs.field(validator=[ge(1), le(MOST_RUNS)])
+    environment: PluginRecord | None = None
+    policy: PluginRecord | None = None
+    agent: PluginRecord | None = None
+    seed: int | None = attrs.field(default=None, validator=optional([ge(0), le(MOST_SEED)]))
+    budget: Budget = Budget()
+    keep: Literal["steps", "summary"] = "steps"
+    snapshot_every: int | None = attrs.field(default=None, validator=optional(ge(1)))
+    interpret: bool = False
+    origin: dict[str, Any] | None = None  # the file and step from which the policy's memory came
+    forks: tuple[Fork, ...] = ()
+    libraries: dict[str, str] = attrs.field(factory=dict)
+    # Since format 2.
+    fingerprint: str | None = None  # of all that compiled code read
+
+    @property
+    def plugins(self) -> dict[str, PluginRecord]:
+        return {role: plugin for role in ROLES if (plugin := getattr(self, role))}
+
+    def settings(self, step: int = MOST_STEPS) -> dict[str, Any]:
+        """Every setting in force at a step, by default the last, keyed `role.name`."""
+        found = {f"{role}.{key}": value for role, one in self.plugins.items() for key, value in one.settings.items()}
+        for fork in self.forks:
+            if fork.step <= step:
+                found |= fork.settings
+        return found
+
+    def identity(self) -> dict[str, Any]:
+        """What was asked for that decides the steps, but for their number. A fork that changes nothing does not."""
+        forks = [jsonable(fork) for fork in self.forks if fork.settings or fork.action is not None]
+        names = {role: plugin.name for role, plugin in self.plugins.items()}
+        return {
+            "seed": self.seed,
+            "runs": self.runs,
+            "from": self.origin,
+            "forks": forks or None,
+            **names,
+            **self.settings(),
+        }
+
+    def sources(self) -> dict[str, str]:
+        return {f"{role} source": plugin.source for role, plugin in self.plugins.items()}
+
+    @functools.cached_property
+    def as_json(self) -> tuple[str, str]:
+        """The attributes `experiment` and `problem`."""
+        experiment = jsonable(self)
+        problem = experiment.pop("problem")
+        return json.dumps(experiment), json.dumps(problem)
+
+    @classmethod
+    def from_json(cls, experiment: str, problem: str) -> "Header":
+        return _converter().structure(json.loads(experiment) | {"problem": json.loads(problem)}, cls)
+
+
+def _exactly(value: Any, kind: type) -> Any:
+    if type(value) is not kind:
+        raise TypeError(f"{value!r} is no {kind.__name__}")
+    return value
+
+
+@functools.cache
+def _converter() -> cattrs.Converter:
+    converter = cattrs.Converter(forbid_extra_keys=True, detailed_validation=False)
+    for kind in int, str:
+        converter.register_structure_hook(kind, _exactly)
+    attrs.resolve_types(Group)  # whose members are spaces
+    configure_tagged_union(Space, converter, tag_name="type")
+    return converter
+
+
+def jsonable(value: Any) -> Any:
+    """The value in strict JSON's terms. Infinities and NaN become the text that `float` reads back."""
+    if attrs.has(type(value)):
+        tag = {"type": type(value).__name__} if isinstance(value, Discrete | Box | Group) else {}
+        return tag | jsonable(attrs.asdict(value, recurse=False))
+    if hasattr(value, "tolist"):
+        return jsonable(value.tolist())
+    if isinstance(value, dict):
+        return {key: jsonable(member) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(member) for member in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
