@@ -77,8 +77,8 @@ def require_writeable(array: Value) -> None:
         raise Unsupported(READ_ONLY)
 
 
-def new(code: Code, kind: Any, shape: list[Any]) -> Value:
-    """An array of zeros."""
+def new(code: Code, kind: Any, shape: list[Any], zeroed: bool = True) -> Value:
+    """Unless it is `zeroed`, the caller must set every element."""
     b, size = code.b, DOUBLE(8)
     for length in shape:
         code.fail_if(code.compare(length, "<", 0))
@@ -86,12 +86,13 @@ def new(code: Code, kind: Any, shape: list[Any]) -> Value:
     code.fail_if(b.fcmp_ordered(">", size, DOUBLE(_MOST_BYTES)))
     count = code.product(*shape, WORD(np.dtype(kind).itemsize))
     data = code.allocate(count)
-    code.external("llvm.memset.p0.i64", ir.VoidType(), data, BYTE(0), count, BIT(0))
+    if zeroed:
+        code.external("llvm.memset.p0.i64", ir.VoidType(), data, BYTE(0), count, BIT(0))
     return Value(Array(kind, len(shape)), (data, *shape))
 
 
 def copy(code: Code, array: Value, kind: Any = None) -> Value:
-    made = new(code, kind or array.type.kind, shape_of(array))
+    made = new(code, kind or array.type.kind, shape_of(array), zeroed=False)
     copy_into(code, made, array)
     return made
 
@@ -143,9 +144,36 @@ def assign(code: Code, goal: Value, value: Value) -> None:
     require_writeable(goal)
     if isinstance(value.type, Number):
         value = cast(code, value, goal.type.kind)  # which may raise though there are no elements
-    elif value.type.kind is goal.type.kind:  # it may overlap the goal
-        value = copy(code, value)
-    copy_into(code, goal, value)
+        copy_into(code, goal, value)
+    elif value.type.kind is goal.type.kind and value.type.rank == goal.type.rank == 1 and _both_contiguous(goal, value):
+        same_length = code.compare(goal.slots[1], "==", value.slots[1])
+        with code.when(same_length), code.when(code.b.icmp_unsigned("!=", goal.slots[0], value.slots[0])):
+            code.move(goal.slots[0], value.slots[0], bytes_of(code, goal))
+        with code.when(code.b.not_(same_length)):
+            code.fail_if(code.compare(value.slots[1], "!=", 1))
+            copy_into(code, goal, get(code, value.type.kind, value.slots[0]))
+    else:
+        copy_into(code, goal, apart_from(code, goal, value))
+
+
+def _both_contiguous(first: Value, second: Value) -> bool:
+    return bool(first.type.contiguous and second.type.contiguous)
+
+
+def apart_from(code: Code, goal: Value, source: Value) -> Value:
+    """The source, or if it may overlap the goal, a copy."""
+    if isinstance(source.type, Number) or source.type.kind is not goal.type.kind:
+        return source
+    if not _both_contiguous(goal, source):
+        return copy(code, source)
+    ends = [offset(code, one, size_of(code, one)) for one in (goal, source)]
+    b = code.b
+    data = code.variable(source.slots[0])
+    with code.when(
+        b.and_(b.icmp_unsigned("<", source.slots[0], ends[0]), b.icmp_unsigned("<", goal.slots[0], ends[1]))
+    ):
+        b.store(copy(code, source).slots[0], data)
+    return view(source.type, b.load(data), shape_of(source))
 
 
 def elementwise(code: Code, compute: Callable[..., Value], *operands: Value) -> Value:
@@ -165,6 +193,6 @@ def elementwise(code: Code, compute: Callable[..., Value], *operands: Value) -> 
         with code.assuming(BIT(0)):
             sample = compute(*samples)
         code.doubt(code.b.not_(code.is_kind(sample, [kind])), Doubt.CONVERSION)
-    made = new(code, np.dtype(kind).type, shape)
+    made = new(code, np.dtype(kind).type, shape, zeroed=False)
     fill(code, made, compute, *operands)
     return made

@@ -11,9 +11,9 @@ from rlsim.compiler.context import IN_PYTHON, RESULT
 from rlsim.compiler.dependencies import Digest
 from rlsim.compiler.emitter import (
     BIT,
+    METADATA,
     NULL,
     POINTER,
-    RARELY,
     WORD,
     Checks,
     Code,
@@ -93,5 +93,5 @@ def build(layout: Struct, known: list[int | None], entry: str, stages: Mapping[s
         except Unsupported as error:
             raise RuntimeError(f"rlsim's own loop does not compile: {error}") from compiler.failure
     functions = [code.function, *(routine.function for routine in _reached(code.callees, set()))]
-    text = "\n".join([*map(str, compiler.declarations.global_values), *map(str, functions), RARELY])
+    text = "\n".join([*map(str, compiler.declarations.global_values), *map(str, functions), METADATA])
     return Built(machine.object_code(text), failures, compiler.constants.passed)

@@ -10,6 +10,7 @@ import enum
 import functools
 import hashlib
 import itertools
+import types
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -46,7 +47,13 @@ WORD, DOUBLE, POINTER, BIT, BYTE = ir.IntType(64), ir.DoubleType(), ir.PointerTy
 SLOTS = {"i": WORD, "f": DOUBLE, "p": POINTER}
 
 _WEIGHTS = [1, 2000]  # of failing, and of going on
-RARELY = f'!0 = !{{!"branch_weights", i32 {_WEIGHTS[0]}, i32 {_WEIGHTS[1]}}}'  # all the metadata that a function has
+# All that a function has. llvmlite numbers the first, and `UNROLLED` names the second.
+METADATA = f"""
+!0 = !{{!"branch_weights", i32 {_WEIGHTS[0]}, i32 {_WEIGHTS[1]}}}
+!1 = distinct !{{!1, !2}}
+!2 = !{{!"llvm.loop.unroll.full"}}
+"""
+UNROLLED = types.SimpleNamespace(get_reference=lambda: "!1")
 
 
 class Value(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from rlsim.compiler import callbacks, hook
 from rlsim.compiler.bytecode import STATE, STEP, Graph, Instruction
 from rlsim.compiler.context import ARENA_TOP, HALT, INTERNAL, POLL, POLLS
-from rlsim.compiler.emitter import POINTER, SLOTS, WORD, Checks, Code, Raises, Unsupported, Value, blank
+from rlsim.compiler.emitter import POINTER, SLOTS, UNROLLED, WORD, Checks, Code, Raises, Unsupported, Value, blank
 from rlsim.compiler.instructions import Instructions
 from rlsim.compiler.source import Closure, Source
 from rlsim.compiler.types import (
@@ -134,6 +134,8 @@ class Flow:
             self._free_memory(label, variables)
             self._poll(label)
             self._connect(_Edge(self.code.b.block, variables), header.block, header.phis)
+            if label in self.instructions.unrolled:
+                self.code.b.block.terminator.set_metadata("llvm.loop", UNROLLED)
 
     def _free_memory(self, label: int, variables: Variables) -> None:
         """What one turn of a loop allocated is dead, unless a variable may carry it to the next."""

@@ -20,6 +20,7 @@ class Instructions:
     def __init__(self, code: Code, source: Source, arguments: list[Value]) -> None:
         self.code = code
         self.source = source
+        self.unrolled: set[int] = set()  # the headers of loops over parts, each of which may have its own constants
         self.captured = dict(zip(source.captured, arguments, strict=False))
         self.arguments = arguments[len(source.captured) :]
 
@@ -134,6 +135,9 @@ class Instructions:
     def iternext(self, _: None, iterator: Value) -> Value:
         """The sequence, and the index of the item that comes now if there is one."""
         sequence, cell = self.field(0, iterator), self.field(1, iterator)
+        items = sequence.fields[0] if is_a(sequence, reversed, enumerate) else sequence
+        if is_tuple(items.type) and any(getattr(one, "names", None) for one in items.type.items):
+            self.unrolled.add(self.code.site[1])
         index = self.code.read(cell.slots[0])
         self.code.write(cell.slots[0], 0, self.code.b.add(index, WORD(1), flags=["nuw", "nsw"]))
         return struct(tuple, [sequence, integer(index)])

@@ -29,24 +29,9 @@ from rlsim.compiler.types import (
     members,
 )
 
-_IN_PLACE = {
-    getattr(operator, f"i{name.rstrip('_')}"): getattr(operator, name)
-    for name in [
-        "add",
-        "sub",
-        "mul",
-        "truediv",
-        "floordiv",
-        "mod",
-        "pow",
-        "lshift",
-        "rshift",
-        "and_",
-        "or_",
-        "xor",
-        "matmul",
-    ]
-}
+_AUGMENTED = "add sub mul truediv floordiv mod pow lshift rshift and or xor matmul"
+_IN_PLACE = {getattr(operator, f"i{name}"): getattr(operator, f"__{name}__") for name in _AUGMENTED.split()}
+_KEEP_FLOATS = operator.add, operator.sub, operator.mul, operator.truediv
 FORMATTED = Value(Foreign("text cannot be built in compiled code. Give print() its values as separate arguments"))
 
 
@@ -202,9 +187,19 @@ def elementwise(code: Code, function: Any, *operands: Value) -> Value:
     return numbers.by_kind(code, given, compute)
 
 
+def _fits(operand: Value, array: Value) -> bool:
+    return isinstance(operand.type, Number) or (
+        isinstance(operand.type, Array) and operand.type.rank <= array.type.rank
+    )
+
+
 def _in_place(code: Code, function: Any, target: Value, other: Value) -> Value:
     if isinstance(target.type, Array):
         arrays.require_writeable(target)
+        if function in _KEEP_FLOATS and target.type.kind is np.float64 and _fits(other, target):  # with no temporary
+            compute = functools.partial(numbers.apply, code, function)
+            arrays.fill(code, target, compute, target, arrays.apart_from(code, target, other))
+            return target
         result = apply(code, function, target, other)
         if not np.can_cast(result.type.kind, target.type.kind, "same_kind") or result.type.rank != target.type.rank:
             raise Raises

@@ -76,16 +76,6 @@ def _contiguous(array: Value) -> Value:
 compiles(rows.flat)(lambda code, array: arrays.flat(code, _contiguous(array)))
 
 
-@compiles(rows.stretch)
-def _stretch(code: Code, array: Value, start: Value, count: Value) -> Value:
-    if _contiguous(array).type.rank != 1:
-        raise unsupported("stretch", array)
-    first, length, b = as_index(code, start), as_index(code, count), code.b
-    code.fail_if(b.icmp_unsigned(">", first, array.slots[1]))
-    code.fail_if(b.icmp_unsigned(">", length, b.sub(array.slots[1], first)))
-    return arrays.view(array.type, arrays.offset(code, array, first), [length])
-
-
 def _row(code: Code, field: Value, row: Value) -> Any:
     return sequences.in_range(code, as_index(code, row, bools=()), _contiguous(field).slots[1])
 

@@ -42,20 +42,20 @@ def beta(rng: "Rng", a: float, b: float) -> float:
     return wins / (wins + _gamma_from_one(rng, b))
 
 
-def binomial(rng: "Rng", trials: int, chance: float) -> int:
+def binomial(rng: "Rng", trials: int, probability: float) -> int:
     """Halves the trials by drawing the middle one of their uniform numbers."""
-    if not (trials >= 0 and trials % 1 == 0 and 0 <= chance <= 1):
+    if not (trials >= 0 and trials % 1 == 0 and 0 <= probability <= 1):
         raise ValueError("binomial needs a whole number of trials, and a probability from 0 to 1")
-    wins, trials, chance = 0, int(trials), float(chance)
+    wins, trials, probability = 0, int(trials), float(probability)
     while trials > _FEW:
         half = (trials + 1) // 2
         middle = beta(rng, float(half), float(trials + 1 - half))
-        if middle < chance:
-            wins, trials, chance = wins + half, trials - half, (chance - middle) / (1 - middle)
+        if middle < probability:
+            wins, trials, probability = wins + half, trials - half, (probability - middle) / (1 - middle)
         else:
-            trials, chance = half - 1, chance / middle
+            trials, probability = half - 1, probability / middle
     for _ in range(trials):
-        wins += rng.random() < chance
+        wins += rng.random() < probability
     return wins
 
 
@@ -76,13 +76,13 @@ def poisson(rng: "Rng", rate: float) -> int:
     return count
 
 
-def vet_probabilities(chances: Any, count: int) -> None:
+def vet_probabilities(probabilities: Any, count: int) -> None:
     total = 0.0
-    for chance in chances:
-        if not chance >= 0:
+    for probability in probabilities:
+        if not probability >= 0:
             raise ValueError("a probability in p is negative or NaN")
-        total += float(chance)
-    if len(chances) != count or abs(total - 1) > _SUM_ERROR:
+        total += float(probability)
+    if len(probabilities) != count or abs(total - 1) > _SUM_ERROR:
         raise ValueError("p needs one probability for each option, and they must add up to 1")
 
 

@@ -34,6 +34,10 @@ class MaskLayout:
     def size(self) -> int:
         return int(self.count.sum())
 
+    def entries(self, values: Array, element: int) -> Array:
+        """One element's part of an array that has a number for each entry."""
+        return values[self.first[element] : self.first[element] + self.count[element]]
+
     def permits(self, allowed: Array, action: Array) -> bool:
         """Whether a flat action is allowed. Any is, if `allowed` is empty."""
         if len(allowed) == 0:
@@ -49,10 +53,4 @@ class MaskLayout:
 
     def leaves_a_choice(self, allowed: Array) -> bool:
         """Whether any action is allowed."""
-        for element in range(len(self.count)):
-            some = self.count[element] == 0
-            for entry in range(self.first[element], self.first[element] + self.count[element]):
-                some |= allowed[entry] != 0
-            if not some:
-                return False
-        return True
+        return all(count == 0 or self.entries(allowed, element).any() for element, count in enumerate(self.count))

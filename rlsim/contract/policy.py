@@ -13,7 +13,7 @@ import attrs
 from rlsim.contract.plugin import Plugin, defines
 from rlsim.contract.problem import Problem
 from rlsim.contract.rng import Rng
-from rlsim.contract.sampling import best, draw
+from rlsim.contract.sampling import random_argmax, sample_categorical
 from rlsim.contract.settings import attached, setting
 from rlsim.contract.spaces import Array
 
@@ -39,7 +39,7 @@ class Policy(Plugin):
 
     def act(self, memory: Any, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
         """An action and its exact probability or density, or NaN where there is none in closed form."""
-        return draw(self.probabilities(memory, observation, allowed), rng)
+        return sample_categorical(self.probabilities(memory, observation, allowed), rng)
 
     def probabilities(self, memory: Any, observation: Any, allowed: Array) -> Array:
         """The probability of each of `listed_actions`, for a policy that picks among finitely many actions."""
@@ -54,8 +54,8 @@ class Policy(Plugin):
         return float(self.probabilities(memory, observation, allowed)[action])
 
     def likeliest(self, memory: Any, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
-        """`act` under `greedy=true`: the likeliest action, and the chance that it won the tie."""
-        return best(self.probabilities(memory, observation, allowed), rng)
+        """`act` under `greedy=true`: the likeliest action, and the probability that it won the tie."""
+        return random_argmax(self.probabilities(memory, observation, allowed), rng)
 
     def adapt_to(self, memory: Any, observation: Any) -> Any:
         """The memory after meeting an observation. It is called after each step that an agent has learned from."""
@@ -101,7 +101,7 @@ class GradientPolicy(Policy):
         raise NotImplementedError
 
     @property
-    def stride(self) -> float:
+    def default_learning_rate(self) -> float:
         """How far one parameter can sensibly move in one update. Agents derive `learning_rate=auto` from it."""
         return 0.01
 

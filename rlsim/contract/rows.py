@@ -121,10 +121,3 @@ def keep(batched: Any, row: int, value: Any, path: str) -> None:
 def flat(array: Array) -> Array:
     """A one-dimensional view of a contiguous array."""
     return array.reshape(-1)
-
-
-def stretch(array: Array, start: int, count: int) -> Array:
-    """`array[start : start + count]` of a flat array, which must hold all of it."""
-    if not 0 <= start <= start + count <= len(array):
-        raise IndexError(f"{count} elements from {start} on are not within an array of {len(array)}")
-    return array[start : start + count]

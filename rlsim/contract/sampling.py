@@ -1,4 +1,4 @@
-"""Picking an index from scores or chances, together with the exact probability of the pick."""
+"""Picking an index from scores or probabilities, together with the exact probability of the pick."""
 
 import math
 
@@ -10,44 +10,51 @@ from rlsim.contract.spaces import Array
 def argmax_with_ties(scores: Array) -> tuple[int, int]:
     """The index of a highest score, and how many indices share that score."""
     # Comparing as integers, and without an early exit, lets both scans run in vector lanes.
-    top, numbers = ordered(-math.inf), True
-    for index in range(len(scores)):
-        top, numbers = max(top, ordered(scores[index])), numbers & (scores[index] == scores[index])
-    if not numbers or len(scores) == 0:
+    top = ordered(-math.inf)
+    all_numbers = True
+    for score in scores:
+        top = max(top, ordered(score))
+        all_numbers &= score == score
+    if not all_numbers or len(scores) == 0:
         raise ValueError("a score is NaN, or there is none")
-    highest, leader, ties = unordered(top), 0, 0
-    for index in range(len(scores)):
-        tied = scores[index] == highest
-        leader, ties = max(leader, index if tied else 0), ties + int(tied)
-    return leader, ties
+    highest = unordered(top)
+    last = ties = 0
+    for index, score in enumerate(scores):
+        last = max(last, index if score == highest else 0)
+        ties += int(score == highest)
+    return last, ties
 
 
-def break_tie(scores: Array, leader: int, ties: int, rng: Rng) -> int:
-    """One of the `ties` indices that score as `leader` does, uniformly."""
+def break_tie(scores: Array, last: int, ties: int, rng: Rng) -> int:
+    """One of the highest scores, uniformly. `last` and `ties` are from `argmax_with_ties`."""
     if ties > 1:
         skip = rng.integers(ties)
-        for index in range(leader):
-            skip -= int(scores[index] == scores[leader])  # no branch, as ties lie unpredictably
+        for index in range(last):
+            skip -= int(scores[index] == scores[last])  # no branch, as ties lie unpredictably
             if skip < 0:
                 return index
-    return leader
+    return last
 
 
-def best(scores: Array, rng: Rng) -> tuple[int, float]:
-    """The index of the highest score, with ties broken uniformly, and the chance of that index."""
-    leader, ties = argmax_with_ties(scores)
-    return break_tie(scores, leader, ties, rng), 1.0 / ties
+def random_argmax(scores: Array, rng: Rng) -> tuple[int, float]:
+    """The index of the highest score, with ties broken uniformly, and the probability of that index."""
+    last, ties = argmax_with_ties(scores)
+    return break_tie(scores, last, ties, rng), 1.0 / ties
 
 
-def draw(chances: Array, rng: Rng) -> tuple[int, float]:
-    """An index drawn with the given chances, which sum to 1, and its chance."""
-    point, total, index, last, negative = rng.random(), 0.0, 0, 0, False
-    for candidate in range(len(chances)):
-        total += chances[candidate]
+def sample_categorical(probabilities: Array, rng: Rng) -> tuple[int, float]:
+    """An index drawn with the given probabilities, which sum to 1, and its probability."""
+    point = rng.random()
+    total = 0.0
+    index = last_possible = 0
+    any_negative = False
+    for candidate, probability in enumerate(probabilities):
+        total += probability
         index += int(total <= point)
-        last = candidate if chances[candidate] > 0 else last
-        negative |= chances[candidate] < 0
-    if negative or not abs(total - 1) < 1e-5:
+        any_negative |= probability < 0
+        if probability > 0:
+            last_possible = candidate
+    if any_negative or not abs(total - 1) < 1e-5:
         raise ValueError("the probabilities do not sum to 1, or one is negative")
-    index = min(index, last)  # rounding can leave the total just under the point
-    return index, chances[index]
+    index = min(index, last_possible)  # rounding can leave the total just under the point
+    return index, probabilities[index]

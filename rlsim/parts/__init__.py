@@ -1,68 +1,46 @@
 """Building blocks for plugins. Each is a frozen attrs class or a plain function, so it compiles with its user.
 
-Parts are compiled without bounds checks, to run in vector lanes, so each checks the sizes that it is given.
+None keeps anything from one call to the next. An array that one returns is new, or a view of one that it was given.
 """
 
-from rlsim.contract.masks import MaskLayout
-from rlsim.contract.policy import actor_for
-from rlsim.contract.rows import load, store, stretch
-from rlsim.contract.sampling import argmax_with_ties, best, break_tie, draw
-from rlsim.contract.spaces import element_names, integer_elements, is_integer, leaves, zeros
-from rlsim.parts.factored import FactoredSoftmax
-from rlsim.parts.heads import Gaussian, Softmax, head_for
-from rlsim.parts.inputs import inputs_for, ranges
-from rlsim.parts.learners import DiscountingAgent, GradientAgent, require_policy
-from rlsim.parts.network import Network, network_for
-from rlsim.parts.normalizers import RunningMoments, Unchanged, unknown_ranges
-from rlsim.parts.optimizer import Optimizer, norm
-from rlsim.parts.returns import ReturnSums, add_reward, advantages, standardizer
-from rlsim.parts.schedule import Schedule
-from rlsim.parts.table import Table, TablePolicy
-from rlsim.parts.uniform import any_allowed, count_allowed, uniform_over
-from rlsim.parts.vectors import add_scaled, clear, scale
-
-__all__ = [
-    "DiscountingAgent",
-    "FactoredSoftmax",
-    "Gaussian",
-    "GradientAgent",
-    "MaskLayout",
-    "Network",
-    "Optimizer",
-    "ReturnSums",
-    "RunningMoments",
-    "Schedule",
-    "Softmax",
-    "Table",
-    "TablePolicy",
-    "Unchanged",
-    "add_reward",
-    "add_scaled",
-    "advantages",
-    "any_allowed",
-    "actor_for",
-    "best",
-    "break_tie",
-    "clear",
-    "count_allowed",
-    "draw",
-    "element_names",
-    "head_for",
-    "inputs_for",
-    "is_integer",
-    "argmax_with_ties",
-    "leaves",
-    "load",
-    "network_for",
-    "norm",
-    "ranges",
-    "require_policy",
-    "scale",
-    "standardizer",
-    "store",
-    "stretch",
-    "uniform_over",
-    "unknown_ranges",
-    "integer_elements",
-    "zeros",
-]
+from rlsim.contract.masks import MaskLayout as MaskLayout
+from rlsim.contract.policy import actor_for as actor_for
+from rlsim.contract.rows import load as load
+from rlsim.contract.rows import store as store
+from rlsim.contract.sampling import argmax_with_ties as argmax_with_ties
+from rlsim.contract.sampling import break_tie as break_tie
+from rlsim.contract.sampling import random_argmax as random_argmax
+from rlsim.contract.sampling import sample_categorical as sample_categorical
+from rlsim.contract.spaces import element_names as element_names
+from rlsim.contract.spaces import integer_elements as integer_elements
+from rlsim.contract.spaces import is_integer as is_integer
+from rlsim.contract.spaces import zeros as zeros
+from rlsim.parts.heads import head_for as head_for
+from rlsim.parts.heads.base import Head as Head
+from rlsim.parts.heads.base import Parameters as Parameters
+from rlsim.parts.heads.gaussian import Gaussian as Gaussian
+from rlsim.parts.inputs import encoder_for as encoder_for
+from rlsim.parts.inputs import ranges as ranges
+from rlsim.parts.learners import DiscountingAgent as DiscountingAgent
+from rlsim.parts.learners import GradientAgent as GradientAgent
+from rlsim.parts.learners import require_policy as require_policy
+from rlsim.parts.network import LinearUnit as LinearUnit
+from rlsim.parts.network import Network as Network
+from rlsim.parts.network import network_for as network_for
+from rlsim.parts.normalizers import RunningMoments as RunningMoments
+from rlsim.parts.normalizers import Unchanged as Unchanged
+from rlsim.parts.normalizers import unknown_ranges as unknown_ranges
+from rlsim.parts.optimizer import Optimizer as Optimizer
+from rlsim.parts.optimizer import norm as norm
+from rlsim.parts.returns import ReturnSums as ReturnSums
+from rlsim.parts.returns import add_reward as add_reward
+from rlsim.parts.returns import generalized_advantages as generalized_advantages
+from rlsim.parts.returns import root_mean_square as root_mean_square
+from rlsim.parts.returns import standardize as standardize
+from rlsim.parts.returns import standardizer as standardizer
+from rlsim.parts.schedule import Schedule as Schedule
+from rlsim.parts.table import Table as Table
+from rlsim.parts.table import TablePolicy as TablePolicy
+from rlsim.parts.uniform import count_allowed as count_allowed
+from rlsim.parts.uniform import random_allowed as random_allowed
+from rlsim.parts.uniform import uniform_over as uniform_over

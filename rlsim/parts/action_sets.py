@@ -61,16 +61,16 @@ class GreedyProbabilities:
 
     def fill(self, memory: Any, observation: Any, allowed: Array, rng: Rng, probabilities: Array) -> None:
         """`likeliest` gives one of the tied actions and its chance, so it is asked until all have shown up."""
-        count = 0
-        for index in range(len(probabilities)):
-            probabilities[index] = 0.0
-            count += int(self.action_set.permits(allowed, index))
-        probability, found = self.policy.likeliest(memory, observation, allowed, rng)[1], 0
+        probability = self.policy.likeliest(memory, observation, allowed, rng)[1]
         ties = int(1 / probability + 0.5)
+        count = found = 0
+        for index in range(len(probabilities)):
+            permitted = self.action_set.permits(allowed, index)
+            probabilities[index] = probability if permitted else 0.0
+            count += int(permitted)
         if ties == count:
-            for index in range(len(probabilities)):
-                probabilities[index] = probability if self.action_set.permits(allowed, index) else 0.0
             return
+        probabilities[:] = 0.0
         for _ in range(_TRIES * ties):
             index = self.action_set.index(self.policy.likeliest(memory, observation, allowed, rng)[0])
             if index >= 0 and probabilities[index] == 0:

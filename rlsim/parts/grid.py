@@ -16,7 +16,7 @@ from rlsim.contract.spaces import Array, Discrete, Space, element_names, integer
 
 
 @attrs.frozen
-class Numbered:
+class DiscreteGrid:
     """The values of a Discrete space are their own cells."""
 
     count: int
@@ -47,7 +47,6 @@ class Grid:
     first: Array
     spacing: Array
     circular: Array
-    _point: Array
 
     @property
     def count(self) -> int:
@@ -59,38 +58,37 @@ class Grid:
         cell = 0
         for axis in range(len(self.counts)):
             count, place = self.counts[axis], (value[axis] - self.first[axis]) / self.spacing[axis] + 0.5
-            place = wrap(place, 0.0, float(count)) if self.circular[axis] else place
+            if self.circular[axis]:
+                place = wrap(place, 0.0, float(count))
             cell = cell * count + (int(clip(place, 0.0, count - 1.0)) if place == place else 0)
         return cell
 
     def point(self, cell: int) -> Array:
-        """The cell's centre, as it would be recorded, in a scratch array."""
-        for axis in range(len(self.counts) - 1, -1, -1):
-            self._point[axis] = to_float32(self.first[axis] + self.spacing[axis] * (cell % self.counts[axis]))
+        """The cell's centre, as it would be recorded."""
+        point = np.zeros(len(self.counts))
+        for axis in reversed(range(len(self.counts))):
+            point[axis] = to_float32(self.first[axis] + self.spacing[axis] * (cell % self.counts[axis]))
             cell //= self.counts[axis]
-        return self._point
+        return point
 
     def holds(self, value: Array) -> bool:
         """Whether a value is one of the points."""
-        point, same = self.point(self.cell(value)), True
-        for axis in range(len(point)):
-            same &= point[axis] == value[axis]
-        return same
+        return np.array_equal(self.point(self.cell(value)), value)
 
     def points(self) -> Array:
-        return np.array([self.point(cell).copy() for cell in range(self.count)])
+        return np.array([self.point(cell) for cell in range(self.count)])
 
 
 @attrs.frozen
 class ActionGrid(Grid):
     mask: MaskLayout
-    _cells: Array
 
     def allowed_cells(self, allowed: Array) -> Array:
-        """1 for each cell whose point is allowed, in a scratch array. It is empty if nothing is ever restricted."""
-        for cell in range(len(self._cells)):
-            self._cells[cell] = self.mask.permits(allowed, self.point(cell))
-        return self._cells
+        """1 for each cell whose point is allowed."""
+        cells = np.zeros(self.count, np.uint8)
+        for cell in range(self.count):
+            cells[cell] = self.mask.permits(allowed, self.point(cell))
+        return cells
 
 
 def resolve_bins(space: Space, bins: int | Sequence[int] | str, name: str, usual: int, on_circle: int) -> list[int]:
@@ -100,14 +98,11 @@ def resolve_bins(space: Space, bins: int | Sequence[int] | str, name: str, usual
     if isinstance(bins, int):
         return [bins] * space.size
     if isinstance(bins, str):
-        return [
-            int(one.high - one.low + 1)
-            if whole and one.high - one.low < 2**31
-            else on_circle
-            if one.circular
-            else usual
-            for one, whole in zip(space.elements, integer_elements(space), strict=True)
-        ]
+        counts = [on_circle if element.circular else usual for element in space.elements]
+        for axis in np.flatnonzero(integer_elements(space)):
+            if (width := space.elements[axis].high - space.elements[axis].low) < 2**31:
+                counts[axis] = int(width + 1)
+        return counts
     if len(bins) != space.size:
         raise InputError(f"{name} needs one number, or one for each of: {', '.join(element_names(space)[:12])}.")
     return list(bins)
@@ -118,12 +113,12 @@ def make_grid(
 ) -> Any:
     """With `ends`, as for actions, the outermost points lie on the ends of each range; otherwise cells' edges do."""
     if isinstance(space, Discrete):
-        return Numbered(space.count)
+        return DiscreteGrid(space.count)
     firsts, spacings = [], []
-    for name, one, whole, count in zip(
+    for name, element, integer, count in zip(
         element_names(space), space.elements, integer_elements(space), counts, strict=True
     ):
-        low, high = (ranges or {}).get(name, one.span)
+        low, high = (ranges or {}).get(name, element.span)
         if count == 1:
             first, spacing = (low + high) / 2 if math.isfinite(high - low) else 0.0, 1.0
         elif not high - low < 1e30:
@@ -131,21 +126,20 @@ def make_grid(
             remedy = f"Give it a range, as in {example}, or use the policy pg."
             raise InputError(f"The dimension {name} is unbounded, so it cannot be cut into bins. {remedy}")
         elif ends:
-            first, spacing = low, (high - low) / (count - (not one.circular))
+            first, spacing = low, (high - low) / (count - (not element.circular))
         else:
-            spacing = (high - low + whole) / count
-            first = low - whole / 2 + spacing / 2
-        if whole and ends and (first % 1 or spacing % 1):
+            spacing = (high - low + integer) / count
+            first = low - integer / 2 + spacing / 2
+        if integer and ends and (first % 1 or spacing % 1):
             raise InputError(f"{count} bins of the action {name} would not be whole numbers. Use action_bins=auto.")
         firsts.append(first)
         spacings.append(spacing or 1.0)
-    circular = np.array([one.circular for one in space.elements])
-    return Grid(np.array(counts), np.array(firsts, float), np.array(spacings, float), circular, np.zeros(space.size))
+    circular = np.array([element.circular for element in space.elements])
+    return Grid(np.array(counts), np.array(firsts, float), np.array(spacings, float), circular)
 
 
 def make_action_grid(problem: Problem, counts: Sequence[int], ranges: Mapping[str, Sequence[float]]) -> Any:
     grid = make_grid(problem.actions, counts, True, ranges)
-    if isinstance(grid, Numbered):
+    if isinstance(grid, DiscreteGrid):
         return grid
-    cells = np.zeros(grid.count if problem.restricted else 0, np.uint8)
-    return ActionGrid(*attrs.astuple(grid, recurse=False), MaskLayout.of(problem.actions), cells)  # type: ignore[call-arg]
+    return ActionGrid(*attrs.astuple(grid, recurse=False), MaskLayout.of(problem.actions))  # type: ignore[call-arg]

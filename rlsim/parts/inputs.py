@@ -13,8 +13,8 @@ class _OneHot:
     size: int
 
     def write(self, observation: int, inputs: Array) -> None:
-        for index in range(min(self.size, len(inputs))):
-            inputs[index] = index == observation
+        if 0 <= observation < len(inputs):
+            inputs[observation] = 1.0
 
 
 @attrs.frozen
@@ -24,7 +24,7 @@ class _Scaled:
     gain: Array
 
     def write(self, observation: Array, inputs: Array) -> None:
-        for index in range(min(self.size, len(inputs), len(observation))):
+        for index in range(len(inputs)):
             inputs[index] = (observation[index] - self.centre[index]) * self.gain[index]
 
 
@@ -36,8 +36,8 @@ def ranges(space: Space) -> tuple[Array, Array]:
     return (low + high) / 2, (high - low) / 2
 
 
-def inputs_for(space: Space, scaled: bool = True) -> Any:
-    """An object with `size` and `write(observation, inputs)`. Discrete values are one-hot; `scaled` ones span ±1."""
+def encoder_for(space: Space, scaled: bool = True) -> Any:
+    """An object with `size` and `write(observation, zeros)`. Discrete values are one-hot; `scaled` ones span ±1."""
     if isinstance(space, Discrete):
         return _OneHot(space.count)
     centre, half = ranges(space) if scaled else (np.zeros(space.size), np.ones(space.size))

@@ -47,13 +47,14 @@ class GradientAgent(DiscountingAgent):
 
     reports: ClassVar[tuple[str, ...]] = ("loss", "entropy", "gradient_norm")
 
-    def usual_rate(self) -> float:
-        return float(self.policy.stride)
+    def default_learning_rate(self) -> float:
+        return float(self.policy.default_learning_rate)
 
     def prepare(self) -> Self:
         require_policy(self, GradientPolicy)
         return attrs.evolve(
-            super().prepare(), learning_rate=self.usual_rate() if self.learning_rate == AUTO else self.learning_rate
+            super().prepare(),
+            learning_rate=self.default_learning_rate() if self.learning_rate == AUTO else self.learning_rate,
         )
 
     @cached_property
@@ -61,5 +62,5 @@ class GradientAgent(DiscountingAgent):
         return Schedule.of(float(self.learning_rate), self.final_learning_rate, self.decay_steps)
 
     @cached_property
-    def climber(self) -> Optimizer:
+    def policy_optimizer(self) -> Optimizer:
         return Optimizer(self.policy.size, self.optimizer == "adam")

@@ -1,12 +1,11 @@
 """A fully connected network with tanh between its layers, whose parameters are one flat array that the caller keeps.
 
-Each layer is a row of outputs for each input, and then a row of biases.
+Sums are taken in a fixed order, so their bits are the same on every processor.
 """
 
 import itertools
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -14,166 +13,149 @@ import numpy as np
 from rlsim.contract.errors import InputError
 from rlsim.contract.math import tanh
 from rlsim.contract.rng import Rng
-from rlsim.contract.rows import stretch
+from rlsim.contract.settings import static
 from rlsim.contract.spaces import Array
 
 MOST_PARAMETERS = 50_000_000
 
 
+def _dot(first: Array, second: Array) -> float:
+    """Two running sums halve the wait for each addition."""
+    even = odd = 0.0
+    for pair in range(len(first) // 2):
+        even += first[2 * pair] * second[2 * pair]
+        odd += first[2 * pair + 1] * second[2 * pair + 1]
+    if len(first) % 2:
+        even += first[-1] * second[-1]
+    return even + odd
+
+
+@attrs.frozen
+class Layer:
+    """Its parameters are a row of outputs for each input, and then a row of biases."""
+
+    inputs: int = static()
+    outputs: int = static()
+    bias: bool = static()
+    first_parameter: int = static()
+    first_input: int = static()  # among the activations of all layers
+
+    @property
+    def size(self) -> int:
+        return (self.inputs + self.bias) * self.outputs
+
+    def matrix(self, parameters: Array) -> Array:
+        rows = self.inputs + self.bias
+        return parameters[self.first_parameter :][: rows * self.outputs].reshape(rows, self.outputs)
+
+    def sides(self, activations: Array) -> tuple[Array, Array]:
+        """Its inputs and its outputs."""
+        own = activations[self.first_input :]
+        return own[: self.inputs], own[self.inputs : self.inputs + self.outputs]
+
+    def forward(self, parameters: Array, activations: Array) -> Array:
+        weights = self.matrix(parameters)
+        inputs, outputs = self.sides(activations)
+        if self.outputs == 1:
+            outputs[0] = _dot(inputs, weights.ravel()[: self.inputs]) + (weights[-1, 0] if self.bias else 0.0)
+            return outputs
+        if self.bias:
+            outputs[:] = weights[-1]
+        for row, value in enumerate(inputs):
+            if value != 0:  # one-hot inputs are nearly all 0
+                for column in range(self.outputs):
+                    outputs[column] += value * weights[row, column]
+        return outputs
+
+    def backward(self, parameters: Array, activations: Array, gradients: Array, total: Array) -> None:
+        """From the gradients by its outputs, add those by its parameters, and fill in those before its inputs' tanh."""
+        inputs, _ = self.sides(activations)
+        by_inputs, by_outputs = self.sides(gradients)
+        by_weights = self.matrix(total)
+        for row, value in enumerate(inputs):
+            if self.outputs == 1 or value != 0:
+                for column in range(self.outputs):
+                    by_weights[row, column] += value * by_outputs[column]
+        if self.bias:
+            by_weights[-1] += by_outputs
+        if self.first_input > 0:
+            weights = self.matrix(parameters)
+            for row, value in enumerate(inputs):
+                passed = weights[row, 0] * by_outputs[0] if self.outputs == 1 else _dot(by_outputs, weights[row])
+                by_inputs[row] = passed * (1.0 - value * value)
+
+
+class Forward(NamedTuple):
+    outputs: Array
+    activations: Array  # of all layers, the inputs first
+
+
 @attrs.frozen
 class Network:
-    inputs: Any  # from `inputs_for`
-    hidden: Sequence[int]
-    outputs: int
-    bias: bool = True
-
-    def __attrs_post_init__(self) -> None:
-        if self.size > MOST_PARAMETERS:
-            raise InputError(
-                f"The network would have {self.size:,} weights; the most is {MOST_PARAMETERS:,}. Use smaller layers."
-            )
-
-    @cached_property
-    def widths(self) -> Array:
-        return np.array([self.inputs.size, *self.hidden, self.outputs])
-
-    @cached_property
-    def size(self) -> int:
-        return sum((fan_in + self.bias) * fan_out for fan_in, fan_out in itertools.pairwise(self.widths.tolist()))
-
-    @cached_property
-    def activations(self) -> Array:
-        """Scratch space: each layer's values, the inputs first."""
-        return np.zeros(self.widths.sum())
-
-    @cached_property
-    def slopes(self) -> Array:
-        """Scratch space: the derivative by each of those, before its tanh."""
-        return np.zeros(self.widths.sum())
+    encoder: Any  # from `encoder_for`
+    layers: tuple[Layer, ...]
+    units: int = static()
+    size: int = static()  # its number of parameters
 
     def initial(self, rng: Rng, last_gain: float) -> Array:
         """Uniform weights that keep the variance through hidden layers, `last_gain` times that in the last; no bias."""
-        layers = []
-        for index, (fan_in, fan_out) in enumerate(itertools.pairwise(self.widths.tolist())):
-            gain = (last_gain if index == len(self.hidden) else 1.0) * np.sqrt(3 / fan_in)
-            layers.append(gain * (2 * rng.randoms(fan_in * fan_out) - 1) if gain else np.zeros(fan_in * fan_out))
-            layers.append(np.zeros(fan_out * self.bias))
-        return np.concatenate(layers)
+        parameters = np.zeros(self.size)
+        for layer in self.layers:
+            gain = (last_gain if layer is self.layers[-1] else 1.0) * np.sqrt(3 / layer.inputs)
+            if gain:
+                draws = rng.randoms(layer.inputs * layer.outputs).reshape(layer.inputs, layer.outputs)
+                layer.matrix(parameters)[: layer.inputs] = gain * (2 * draws - 1)
+        return parameters
 
-    def forward(self, weights: Array, observation: Any) -> Array:
-        """The outputs, in scratch space."""
-        if len(weights) < self.size:
-            raise IndexError("the network was given too few weights")
-        self.inputs.write(observation, self.activations)
-        at, unit, last = 0, 0, len(self.widths) - 2
-        for layer in range(last + 1):
-            fan_in, fan_out = self.widths[layer], self.widths[layer + 1]
-            below, above = stretch(self.activations, unit, fan_in), stretch(self.activations, unit + fan_in, fan_out)
-            _apply(stretch(weights, at, (fan_in + self.bias) * fan_out), below, above)
-            if layer < last:
-                for output in range(fan_out):
-                    above[output] = tanh(above[output])
-            at, unit = at + (fan_in + self.bias) * fan_out, unit + fan_in
-        return stretch(self.activations, unit, self.outputs)
+    def encoded(self, observation: Any) -> Array:
+        """Activations, of which only the inputs are filled in."""
+        activations = np.zeros(self.units)
+        self.encoder.write(observation, self.layers[0].sides(activations)[0])
+        return activations
 
-    def output_slopes(self) -> Array:
-        """Where to put the derivative by each output, before `backward`."""
-        return stretch(self.slopes, len(self.slopes) - self.outputs, self.outputs)
+    def forward(self, parameters: Array, observation: Any) -> Forward:
+        activations = self.encoded(observation)
+        for layer in self.layers[:-1]:
+            hidden = layer.forward(parameters, activations)
+            for unit, value in enumerate(hidden):
+                hidden[unit] = tanh(value)
+        return Forward(self.layers[-1].forward(parameters, activations), activations)
 
-    def backward(self, weights: Array, total: Array) -> None:
-        """Add the gradient by the parameters to `total`, for the latest `forward`."""
-        if min(len(weights), len(total)) < self.size:
-            raise IndexError("the network was given too few weights")
-        at, unit = self.size, len(self.slopes) - self.outputs
-        for layer in range(len(self.widths) - 2, -1, -1):
-            fan_in, fan_out = self.widths[layer], self.widths[layer + 1]
-            at, unit = at - (fan_in + self.bias) * fan_out, unit - fan_in
-            below, slopes = stretch(self.activations, unit, fan_in), stretch(self.slopes, unit + fan_in, fan_out)
-            _add_outer(stretch(total, at, (fan_in + self.bias) * fan_out), below, slopes)
-            if layer:
-                _pass_back(stretch(weights, at, fan_in * fan_out), below, slopes, stretch(self.slopes, unit, fan_in))
+    def backward(self, parameters: Array, forward: Forward, by_outputs: Any, total: Array) -> None:
+        """Add the gradient by the parameters to `total`, given that by the outputs."""
+        gradients = np.zeros(self.units)
+        self.layers[-1].sides(gradients)[1][:] = by_outputs
+        for layer in reversed(self.layers):
+            layer.backward(parameters, forward.activations, gradients, total)
 
-    def scale_outputs(self, weights: Array, factor: float) -> None:
-        last = (self.widths[len(self.widths) - 2] + self.bias) * self.outputs
-        for index in range(self.size - last, min(self.size, len(weights))):
-            weights[index] *= factor
+    def scale_outputs(self, parameters: Array, factor: float) -> None:
+        self.layers[-1].matrix(parameters)[:] *= factor
 
 
 @attrs.frozen
-class _WeightedSum(Network):
-    """One output and no hidden layer, where walking through layers would cost more than the arithmetic."""
+class LinearUnit(Network):
+    """One output and no hidden layer. It adds in the order of the inputs, from the bias on."""
 
-    def forward(self, weights: Array, observation: Any) -> Array:
-        count, values = self.inputs.size, self.activations
-        if len(weights) < self.size:
-            raise IndexError("the network was given too few weights")
-        self.inputs.write(observation, values)
-        total = weights[count] if self.bias else 0.0
-        for source in range(count):
-            total += values[source] * weights[source]
-        values[count] = total
-        return stretch(values, count, 1)
-
-    def backward(self, weights: Array, total: Array) -> None:
-        count = self.inputs.size
-        if len(total) < self.size:
-            raise IndexError("the network was given too few weights")
-        slope = self.slopes[count]
-        for source in range(self.size):
-            total[source] += slope * self.activations[source] if source < count else slope
+    def forward(self, parameters: Array, observation: Any) -> Forward:
+        (layer,) = self.layers
+        activations = self.encoded(observation)
+        inputs, outputs = layer.sides(activations)
+        weights = layer.matrix(parameters)
+        total = weights[-1, 0] if layer.bias else 0.0
+        for row, value in enumerate(inputs):
+            total += value * weights[row, 0]
+        outputs[0] = total
+        return Forward(outputs, activations)
 
 
-def network_for(inputs: Any, hidden: Sequence[int], outputs: int, bias: bool = True) -> Network:
-    return (Network if hidden or outputs > 1 else _WeightedSum)(inputs, hidden, outputs, bias)
-
-
-# In these, a layer's array is longer than inputs × outputs exactly when it has biases.
-
-
-def _apply(layer: Array, below: Array, above: Array) -> None:
-    count, biased = len(above), len(layer) > len(below) * len(above)
-    if count == 1:
-        above[0] = _dot(below, layer) + (layer[len(below)] if biased else 0.0)
-        return
-    biases = stretch(layer, len(layer) - count, count)
-    for output in range(count):
-        above[output] = biases[output] if biased else 0.0
-    for source in range(len(below)):
-        value, row = below[source], stretch(layer, source * count, count)
-        if value != 0:  # one-hot inputs are nearly all 0
-            for output in range(count):
-                above[output] += value * row[output]
-
-
-def _add_outer(layer: Array, below: Array, slopes: Array) -> None:
-    count, rows = len(slopes), len(below) + (len(layer) > len(below) * len(slopes))
-    if count == 1:
-        slope, column = slopes[0], stretch(layer, 0, len(below))
-        for source in range(len(below)):
-            column[source] += below[source] * slope
-    for source in range(len(below) * (count == 1), rows):
-        value, row = below[source] if source < len(below) else 1.0, stretch(layer, source * count, count)
-        if value != 0:
-            for output in range(count):
-                row[output] += value * slopes[output]
-
-
-def _pass_back(layer: Array, below: Array, slopes: Array, passed: Array) -> None:
-    count = len(slopes)
-    if count == 1:
-        slope, column = slopes[0], stretch(layer, 0, len(below))
-        for source in range(len(below)):
-            passed[source] = column[source] * slope * (1.0 - below[source] * below[source])
-        return
-    for source in range(len(below)):
-        passed[source] = _dot(slopes, stretch(layer, source * count, count)) * (1.0 - below[source] * below[source])
-
-
-def _dot(first: Array, second: Array) -> float:
-    """Over the length of `first`. Two sums in a fixed order halve the wait and keep the bits the same everywhere."""
-    even, odd, second = 0.0, 0.0, stretch(second, 0, len(first))
-    for pair in range(len(first) >> 1):
-        even, odd = even + first[2 * pair] * second[2 * pair], odd + first[2 * pair + 1] * second[2 * pair + 1]
-    if len(first) & 1:
-        even += first[len(first) - 1] * second[len(first) - 1]
-    return even + odd
+def network_for(encoder: Any, hidden: Sequence[int], outputs: int, bias: bool = True, kind: Any = Network) -> Network:
+    widths = [encoder.size, *hidden, outputs]
+    layers: list[Layer] = []
+    for index, (fan_in, fan_out) in enumerate(itertools.pairwise(widths)):
+        layers.append(Layer(fan_in, fan_out, bias, sum(layer.size for layer in layers), sum(widths[:index])))
+    if (size := sum(layer.size for layer in layers)) > MOST_PARAMETERS:
+        raise InputError(
+            f"The network would have {size:,} weights; the most is {MOST_PARAMETERS:,}. Use smaller layers."
+        )
+    network: Network = kind(encoder, tuple(layers), sum(widths), size)
+    return network

@@ -41,84 +41,69 @@ class Unchanged:
 
 
 @attrs.frozen
-class _Normalizer:
-    measured: Array
-    result: Array
-
-    def require_fit(self, statistics: Array, rows: int, observation: Array) -> None:
-        if statistics.shape != (rows, len(self.result)) or len(observation) != len(self.result):
-            raise IndexError("an observation or its statistics do not have the size of its space")
-
-
-@attrs.frozen
-class RunningMoments(_Normalizer):
+class RunningMoments:
     """Maps the mean ± one standard deviation to ±1, as it does a typical range."""
 
+    measured: Array
     centre: Array
     gain: Array
 
     @classmethod
     def of(cls, space: Space) -> "RunningMoments":
         centre, half = ranges(space)
-        return cls(unknown_ranges(space), np.zeros(space.size), centre, 1 / half)
+        return cls(unknown_ranges(space), centre, 1 / half)
 
     def start(self) -> Array:
-        return np.zeros((4, len(self.result)))
+        return np.zeros((4, len(self.measured)))
 
     def update(self, statistics: Array, observation: Array) -> None:
         """Welford's method."""
-        self.require_fit(statistics, 4, observation)
-        for index in range(len(self.result)):
+        for index in range(len(self.measured)):
             value = np.float64(observation[index])
             if math.isfinite(value):
                 statistics[_COUNT, index] += 1
-                surprise = value - statistics[_MEAN, index]
-                statistics[_MEAN, index] += surprise / statistics[_COUNT, index]
-                statistics[_SQUARES, index] += surprise * (value - statistics[_MEAN, index])
+                error = value - statistics[_MEAN, index]
+                statistics[_MEAN, index] += error / statistics[_COUNT, index]
+                statistics[_SQUARES, index] += error * (value - statistics[_MEAN, index])
                 deviation = sqrt(statistics[_SQUARES, index] / statistics[_COUNT, index])
                 statistics[_GAIN, index] = 1 / deviation if deviation > 0 else 0.0
 
     def apply(self, statistics: Array, observation: Array) -> Array:
-        self.require_fit(statistics, 4, observation)
-        for index in range(len(self.result)):
+        result = np.zeros(len(self.measured))
+        for index in range(len(self.measured)):
             if not self.measured[index]:
-                self.result[index] = (observation[index] - self.centre[index]) * self.gain[index]
+                result[index] = (observation[index] - self.centre[index]) * self.gain[index]
             elif statistics[_GAIN, index] > 0:
                 scaled = (observation[index] - statistics[_MEAN, index]) * statistics[_GAIN, index]
-                self.result[index] = clip(scaled, -_FURTHEST, _FURTHEST)
-            else:
-                self.result[index] = 0.0
-        return self.result
+                result[index] = clip(scaled, -_FURTHEST, _FURTHEST)
+        return result
 
 
 @attrs.frozen
-class RunningRange(_Normalizer):
+class RunningRange:
     """Maps the lowest and the highest value so far to 0 and 1."""
 
-    @classmethod
-    def of(cls, measured: Array) -> "RunningRange":
-        return cls(measured, np.zeros(len(measured)))
+    measured: Array
 
     def start(self) -> Array:
-        return np.repeat([[math.inf], [-math.inf]], len(self.result), axis=1)
+        return np.repeat([[math.inf], [-math.inf]], len(self.measured), axis=1)
 
     def update(self, statistics: Array, observation: Array) -> None:
-        self.require_fit(statistics, 2, observation)
-        for index in range(len(self.result)):
+        for index in range(len(self.measured)):
             value = np.float64(observation[index])
             if math.isfinite(value):
                 statistics[_LOW, index] = min(statistics[_LOW, index], value)
                 statistics[_HIGH, index] = max(statistics[_HIGH, index], value)
 
     def apply(self, statistics: Array, observation: Array) -> Array:
-        self.require_fit(statistics, 2, observation)
-        for index in range(len(self.result)):
+        result = np.zeros(len(self.measured))
+        for index in range(len(self.measured)):
             low = statistics[_LOW, index]
             high = statistics[_HIGH, index]
             if not self.measured[index]:
-                self.result[index] = observation[index]
+                result[index] = observation[index]
             elif low < high:
-                self.result[index] = (observation[index] - low) / (high - low)
+                result[index] = (observation[index] - low) / (high - low)
             else:
-                self.result[index] = 0.5
-        return self.result
+                result[index] = 0.5
+        return result

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from rlsim.contract.math import sqrt
 from rlsim.contract.spaces import Array
+from rlsim.parts.optimizer import norm
 
 
 class ReturnSums(NamedTuple):
@@ -43,10 +44,22 @@ def standardizer(sums: ReturnSums) -> tuple[float, float]:
     return mean, 0.0 if variance <= 1e-12 * mean * mean else 1.0 / sqrt(variance)
 
 
-def advantages(errors: Array, ended: Array, decay: float) -> None:
+def generalized_advantages(errors: Array, ended: Array, decay: float) -> None:
     """Replace temporal-difference errors by generalised advantage estimates. `decay` is discount · lambda."""
-    if len(ended) != len(errors):
-        raise IndexError("advantages needs one flag for each error")
-    for step in range(len(errors) - 2, -1, -1):
+    for step in reversed(range(len(errors) - 1)):
         if not ended[step]:
             errors[step] += decay * errors[step + 1]
+
+
+def root_mean_square(values: Array) -> float:
+    return norm(values) / sqrt(len(values))
+
+
+def standardize(values: Array) -> None:
+    """In place. Those that differ only by rounding all become 0."""
+    mean = 0.0
+    for value in values:
+        mean += value / len(values)
+    values -= mean
+    deviation = root_mean_square(values)
+    values *= 1 / deviation if deviation > 1e-9 * abs(mean) else 0.0

@@ -13,13 +13,12 @@ from rlsim.contract.errors import InputError, unknown
 from rlsim.contract.math import sqrt
 from rlsim.contract.policy import ValuePolicy
 from rlsim.contract.rng import Rng
-from rlsim.contract.rows import stretch
-from rlsim.contract.sampling import best
+from rlsim.contract.sampling import random_argmax
 from rlsim.contract.settings import AUTO, Auto, setting
 from rlsim.contract.spaces import Array, element_names, integer_elements
 from rlsim.parts.grid import make_action_grid, make_grid, resolve_bins
 from rlsim.parts.normalizers import RunningRange, Unchanged, unknown_ranges
-from rlsim.parts.vectors import scale
+from rlsim.parts.uniform import count_allowed, random_allowed
 
 MOST_ENTRIES = 200_000_000  # 3.2 GB
 
@@ -42,7 +41,7 @@ class Table(NamedTuple):
 
 @attrs.frozen(kw_only=True)
 class TablePolicy(ValuePolicy):
-    """A subclass defines `rank`, and plays the best by it unless it defines `act` too."""
+    """A subclass defines `priorities`, and plays the highest unless it defines `act` too."""
 
     init: Literal["full", "free"] = setting("full", "full tries every allowed action of a state before choosing")
     initial_value: float = setting(0.0, "the value of an action that has not been tried")
@@ -66,12 +65,12 @@ class TablePolicy(ValuePolicy):
     )
 
     def prepare(self) -> Self:
-        seen, done = self.problem.observations, self.problem.actions
+        observation_space, action_space = self.problem.observations, self.problem.actions
         bins, action_bins = (
-            resolve_bins(seen, self.bins, "bins", 6, 8),
-            resolve_bins(done, self.action_bins, "action_bins", 5, 8),
+            resolve_bins(observation_space, self.bins, "bins", 6, 8),
+            resolve_bins(action_space, self.action_bins, "action_bins", 5, 8),
         )
-        counts = [*(bins or [getattr(seen, "count", 1)]), *(action_bins or [self.problem.choices])]
+        counts = [*(bins or [getattr(observation_space, "count", 1)]), *(action_bins or [self.problem.choices])]
         if (digits := sum(map(math.log10, counts))) > math.log10(MOST_ENTRIES):
             entries = f"{math.prod(counts):,}" if digits < 30 else f"about 10^{digits:.0f}"
             raise InputError(
@@ -123,7 +122,7 @@ class TablePolicy(ValuePolicy):
 
     @cached_property
     def normalizer(self) -> RunningRange | Unchanged:
-        return RunningRange.of(self._measurable()) if self.bin_range == "observed" else Unchanged()
+        return RunningRange(self._measurable()) if self.bin_range == "observed" else Unchanged()
 
     def state(self, table: Table, observation: Any) -> int:
         """The table's row for an observation."""
@@ -136,11 +135,6 @@ class TablePolicy(ValuePolicy):
     @cached_property
     def actions(self) -> Any:
         return make_action_grid(self.problem, self.action_bins, self._ranges())  # type: ignore[arg-type]
-
-    @cached_property
-    def ranking(self) -> Array:
-        """Scratch space with a number for each action."""
-        return np.zeros(self.actions.count)
 
     @cached_property
     def restricted(self) -> bool:
@@ -160,32 +154,29 @@ class TablePolicy(ValuePolicy):
         values = np.full(shape, self.initial_value) if self.initial_value else np.zeros(shape)
         return Table(np.zeros(shape), values, np.zeros(shape[0]), 0, 0, 0.0, 0.0, 0.0, self.normalizer.start())
 
-    def rank(self, table: Table, state: int, scores: Array) -> None:
-        """Fill in a score for each action of a state."""
+    def priorities(self, table: Table, state: int) -> Array:
+        """A new array with a number for each action of a state."""
         raise NotImplementedError
 
-    def row(self, table: Table, state: int) -> tuple[Array, Array]:
-        """A state's visits and values. They are visibly as long as `ranking`, which frees loops of bounds checks."""
-        visits, values, count = table.visits[state], table.values[state], len(self.ranking)
-        if min(len(visits), len(values)) < count:
-            raise IndexError("the table has too few actions")
-        return stretch(visits, 0, count), stretch(values, 0, count)
+    def masked(self, priorities: Array, allowed: Array) -> Array:
+        """With minus infinity for the actions that are not allowed."""
+        return np.where(self.actions.allowed_cells(allowed), priorities, -math.inf) if self.restricted else priorities
 
-    def ranked(self, table: Table, observation: Any, allowed: Array) -> Array:
-        """The scores of `rank`, and minus infinity for actions that are not allowed."""
-        self.rank(table, self.state(table, observation), self.ranking)
-        return self.masked(self.ranking, allowed)
+    def count_allowed(self, allowed: Array) -> int:
+        return count_allowed(self.actions.allowed_cells(allowed)) if self.restricted else int(self.actions.count)
 
-    def masked(self, scores: Array, allowed: Array) -> Array:
-        if self.restricted:
-            cells = self.actions.allowed_cells(allowed)
-            for cell in range(min(len(scores), len(cells))):
-                scores[cell] = scores[cell] if cells[cell] else -math.inf
-        return scores
+    def random_allowed(self, allowed: Array, count: int, rng: Rng) -> int:
+        """The cell of one of the `count` allowed actions, uniformly."""
+        return (
+            random_allowed(self.actions.allowed_cells(allowed), count, rng) if self.restricted else rng.integers(count)
+        )
+
+    def allowed_priorities(self, table: Table, observation: Any, allowed: Array) -> Array:
+        return self.masked(self.priorities(table, self.state(table, observation)), allowed)
 
     def act(self, memory: Table, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
-        cell, chance = best(self.ranked(memory, observation, allowed), rng)
-        return self.actions.point(cell), chance
+        cell, probability = random_argmax(self.allowed_priorities(memory, observation, allowed), rng)
+        return self.actions.point(cell), probability
 
     def estimate(self, visits: float, value: float) -> float:
         """What an action is believed to be worth."""
@@ -193,13 +184,15 @@ class TablePolicy(ValuePolicy):
 
     def likeliest(self, memory: Table, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
         """The best estimate, with no exploring. Under init=full, an untried action comes first, or if frozen, last."""
-        visits, values = self.row(memory, self.state(memory, observation))
-        untried = _LOWEST if self.is_frozen else math.inf
-        for cell in range(len(self.ranking)):
-            is_untried = self.tries_all and visits[cell] == 0
-            self.ranking[cell] = untried if is_untried else self.estimate(visits[cell], values[cell])
-        cell, chance = best(self.masked(self.ranking, allowed), rng)
-        return self.actions.point(cell), chance
+        state = self.state(memory, observation)
+        estimates = memory.values[state].copy()
+        for cell, visits in enumerate(memory.visits[state]):
+            if self.tries_all and visits == 0:
+                estimates[cell] = _LOWEST if self.is_frozen else math.inf
+            else:
+                estimates[cell] = self.estimate(visits, estimates[cell])
+        cell, probability = random_argmax(self.masked(estimates, allowed), rng)
+        return self.actions.point(cell), probability
 
     def listed_actions(self) -> Sequence[Any] | Array:
         points: Sequence[Any] | Array = self.actions.points()
@@ -214,11 +207,9 @@ class TablePolicy(ValuePolicy):
         return float(memory.values[self.state(memory, observation), self.actions.cell(action)])
 
     def best_value(self, memory: Table, observation: Any, allowed: Array) -> float:
-        values, highest = memory.values[self.state(memory, observation)], -math.inf
-        cells = self.actions.allowed_cells(allowed)
-        for action in range(len(values)):
-            if values[action] > highest and (not self.restricted or cells[action]):
-                highest = values[action]
+        highest = -math.inf
+        for value in self.masked(memory.values[self.state(memory, observation)], allowed):
+            highest = max(highest, value)
         return highest
 
     def learn(self, memory: Table, observation: Any, action: Any, target: float) -> Table:
@@ -226,30 +217,24 @@ class TablePolicy(ValuePolicy):
         visits, values = memory.visits[state], memory.values[state]
         repeat = visits[cell] > 0
         if self.forgetting < 1:
-            scale(visits, self.forgetting)
+            visits *= self.forgetting
         visits[cell] += 1
         memory.state_visits[state] = memory.state_visits[state] * self.forgetting + 1
         before = values[cell]
         if self.recency and (repeat or not self.tries_all):
             values[cell] += self.recency * (target - before)
+        elif repeat:
+            values[cell] += (target - before) / visits[cell]
         else:
-            values[cell] = before + (target - before) / visits[cell] if repeat else target
+            values[cell] = target
         if not abs(values[cell]) < math.inf:
             raise ValueError("learning has diverged: a value is no longer finite")
         steps = memory.steps + 1
         mean = memory.mean + (target - memory.mean) / steps
         within = memory.within + ((target - before) * (target - values[cell]) if repeat else 0.0)
         overall = memory.overall + (target - memory.mean) * (target - mean)
-        return Table(
-            memory.visits,
-            memory.values,
-            memory.state_visits,
-            steps,
-            memory.repeats + int(repeat),
-            within,
-            mean,
-            overall,
-            memory.extent,
+        return memory._replace(
+            steps=steps, repeats=memory.repeats + int(repeat), within=within, mean=mean, overall=overall
         )
 
     def deviation(self, table: Table) -> float:

@@ -15,7 +15,6 @@ from support import RLSIM
 
 import rlsim
 from rlsim import Discrete, Environment, Outcome, Problem
-from rlsim.parts import stretch
 
 
 @attrs.frozen
@@ -64,12 +63,12 @@ def late_bug(cells, action, rng):
     return max(0.0, math.sqrt(250 - cells[0]))
 
 
-def beyond_a_stretch(cells, action, rng):
-    stretch(cells, action + 1, 2)[1] = 1.0
+def beyond_a_slice(cells, action, rng):
+    cells[action + 1 : action + 3][1] = 1.0
     return 0.0
 
 
-@pytest.mark.parametrize("reward", [missed_branch, late_bug, beyond_a_stretch])
+@pytest.mark.parametrize("reward", [missed_branch, late_bug, beyond_a_slice])
 def test_a_bug_is_reported_with_its_line(reward, caplog):
     message = outcome(paying(reward))
     assert "test_engine.py, line" in message and message == outcome(paying(reward), interpret=True)

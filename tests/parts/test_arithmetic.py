@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rlsim import Box, Dimension, InputError
-from rlsim.parts import Optimizer, ReturnSums, Schedule, add_reward, advantages, norm, standardizer
+from rlsim.parts import Optimizer, ReturnSums, Schedule, add_reward, generalized_advantages, norm, standardizer
 from rlsim.parts.grid import make_grid
 
 
@@ -31,7 +31,7 @@ def test_a_single_return_is_kept_and_equal_ones_teach_nothing():
 
 def test_advantages_stop_at_the_end_of_an_episode():
     errors = np.array([1.0, 2.0, 4.0, 8.0, 16.0])
-    advantages(errors, np.array([0, 0, 1, 0, 0]), 0.5)
+    generalized_advantages(errors, np.array([0, 0, 1, 0, 0]), 0.5)
     assert errors.tolist() == [1 + 1 + 1, 2 + 2, 4, 8 + 8, 16]
 
 
@@ -39,7 +39,7 @@ def test_adam_is_kingma_and_bas():
     adam, gradients = Optimizer(3), np.random.default_rng(0).normal(size=(20, 3))
     moments = adam.start()
     for updates, change in enumerate(gradients.copy()):
-        adam.scale(change, moments, updates, 0.01)
+        adam.update(change, moments, updates, 0.01)
         ages, seen = np.arange(updates, -1, -1), gradients[: updates + 1]
         first, second = np.average(seen, 0, 0.9**ages), np.average(seen**2, 0, 0.999**ages)
         assert change == pytest.approx(0.01 * first / (np.sqrt(second) + 1e-8))

@@ -5,21 +5,20 @@ import attrs
 import numpy as np
 
 from rlsim import Agent, Array, Rng, Step, hookimpl, setting
-from rlsim.math import clip, exp, sqrt
+from rlsim.math import clip, exp
 from rlsim.parts import (
     GradientAgent,
     Network,
     Optimizer,
     RunningMoments,
     Unchanged,
-    add_scaled,
-    advantages,
-    clear,
-    inputs_for,
+    encoder_for,
+    generalized_advantages,
     load,
+    network_for,
     norm,
-    scale,
-    store,
+    root_mean_square,
+    standardize,
     unknown_ranges,
     zeros,
 )
@@ -73,9 +72,9 @@ class ProximalPolicyOptimization(GradientAgent):
 
     reports = (*GradientAgent.reports, "value_loss")
 
-    def usual_rate(self) -> float:
+    def default_learning_rate(self) -> float:
         """Half of the policy's. One that can move fast gets at least 0.1, as clipping guards each update."""
-        half = 0.5 * float(self.policy.stride)
+        half = 0.5 * float(self.policy.default_learning_rate)
         return max(half, 0.1) if half > 0.02 else half
 
     @cached_property
@@ -84,13 +83,13 @@ class ProximalPolicyOptimization(GradientAgent):
         return RunningMoments.of(self.problem.observations) if measured else Unchanged()
 
     @cached_property
-    def network(self) -> Network:
-        inputs = inputs_for(self.problem.observations, scaled=isinstance(self.normalizer, Unchanged))
-        return Network(inputs, self.critic_hidden, 1)
+    def critic(self) -> Network:
+        encoder = encoder_for(self.problem.observations, scaled=isinstance(self.normalizer, Unchanged))
+        return network_for(encoder, self.critic_hidden, 1)
 
     @cached_property
-    def critic_climber(self) -> Optimizer:
-        return Optimizer(self.network.size)
+    def critic_optimizer(self) -> Optimizer:
+        return Optimizer(self.critic.size)
 
     @cached_property
     def gradient(self) -> Array:
@@ -98,11 +97,7 @@ class ProximalPolicyOptimization(GradientAgent):
 
     @cached_property
     def critic_gradient(self) -> Array:
-        return np.zeros(self.network.size)
-
-    @cached_property
-    def order(self) -> Array:
-        return np.zeros(self.rollout, np.int64)
+        return np.zeros(self.critic.size)
 
     def start(self, rng: Rng) -> Notes:
         problem, rows = self.problem, self.rollout
@@ -118,94 +113,113 @@ class ProximalPolicyOptimization(GradientAgent):
         )
         return Notes(
             rollout,
-            self.network.initial(rng, last_gain=0.0),
-            self.critic_climber.start(),
-            self.climber.start(),
+            self.critic.initial(rng, last_gain=0.0),
+            self.critic_optimizer.start(),
+            self.policy_optimizer.start(),
             self.normalizer.start(),
         )
 
+    def predict(self, notes: Notes, observation: Any) -> Any:
+        return self.critic.forward(notes.critic, self.normalizer.apply(notes.statistics, observation))
+
     def value(self, notes: Notes, observation: Any) -> float:
-        inputs = self.normalizer.apply(notes.statistics, observation)
-        return float(notes.unit * self.network.forward(notes.critic, inputs)[0])
+        return float(notes.unit * self.predict(notes, observation).outputs[0])
 
     def learn(self, notes: Notes, memory: Any, step: Step, rng: Rng) -> tuple[Notes, Any]:
-        rollout, row = notes.rollout, notes.steps % self.rollout
         self.normalizer.update(notes.statistics, step.observation)
         value = self.value(notes, step.observation)
-        future = 0.0 if step.terminated else self.value(notes, step.next_observation)  # a time limit is not an ending
-        store(rollout.observation, row, step.observation)
-        store(rollout.allowed, row % len(rollout.allowed), step.allowed)
-        store(rollout.action, row, step.action)
-        rollout.log_probability[row] = self.policy.log_probability(memory, step.observation, step.allowed, step.action)
-        rollout.target[row], rollout.advantage[row] = value, step.reward + self.gamma * future - value
+        next_value = 0.0 if step.terminated else self.value(notes, step.next_observation)  # a time limit is no ending
+        log_probability = self.policy.log_probability(memory, step.observation, step.allowed, step.action)
+
+        rollout = notes.rollout
+        row = notes.steps % self.rollout
+        rollout.observation[row] = step.observation
+        rollout.allowed[row % len(rollout.allowed)] = step.allowed
+        rollout.action[row] = step.action
+        rollout.log_probability[row] = log_probability
+        rollout.target[row] = value
+        rollout.advantage[row] = step.reward + self.gamma * next_value - value
         rollout.ended[row] = step.terminated or step.truncated
-        early = notes.entropy - (rollout.log_probability[row] + notes.entropy) / (row + 1)  # the mean surprise so far
-        notes = notes._replace(steps=notes.steps + 1, entropy=notes.entropy if notes.updates else early)
+
+        notes = notes._replace(steps=notes.steps + 1)
+        if not notes.updates:  # until then, the entropy is estimated by the mean of -ln π
+            notes = notes._replace(entropy=notes.entropy - (log_probability + notes.entropy) / (row + 1))
         if row + 1 < self.rollout:
             return notes, memory
-        return self.update(self.appraise(notes), memory, rng)
+        self.compute_advantages(rollout)
+        return self.update(self.rescale_critic(notes), memory, rng)
 
-    def appraise(self, notes: Notes) -> Notes:
-        """Finish the targets, standardise the advantages, and move the critic's unit without changing its values."""
-        target, advantage = notes.rollout.target, notes.rollout.advantage
-        advantages(advantage, notes.rollout.ended, self.gamma * self.gae_lambda)
-        mean = 0.0
-        for row in range(self.rollout):
-            target[row] += advantage[row]
-            mean += advantage[row] / self.rollout
-        for row in range(self.rollout):
-            advantage[row] -= mean
-        spread, size = norm(advantage) / sqrt(self.rollout), norm(target) / sqrt(self.rollout)
-        scale(advantage, 1 / spread if spread > 1e-9 * abs(mean) else 0.0)
-        unit = max(size, 0.9 * notes.unit if notes.updates else 0.0) if size else notes.unit
-        self.network.scale_outputs(notes.critic, notes.unit / unit)
+    def compute_advantages(self, rollout: Rollout) -> None:
+        generalized_advantages(rollout.advantage, rollout.ended, self.gamma * self.gae_lambda)
+        rollout.target[:] += rollout.advantage
+        standardize(rollout.advantage)
+
+    def rescale_critic(self, notes: Notes) -> Notes:
+        """Move the critic's unit to the size of the targets, without changing its values."""
+        unit = root_mean_square(notes.rollout.target)
+        if unit == 0:
+            return notes
+        if notes.updates:
+            unit = max(unit, 0.9 * notes.unit)
+        self.critic.scale_outputs(notes.critic, notes.unit / unit)
         return notes._replace(unit=unit)
 
     def update(self, notes: Notes, memory: Any, rng: Rng) -> tuple[Notes, Any]:
-        order, updates = self.order, notes.updates
-        loss = value_loss = entropy = length = 0.0
+        order = np.zeros(self.rollout, np.int64)
+        updates = notes.updates
+        loss = value_loss = entropy = gradient_norm = 0.0
         for _ in range(self.epochs):
-            for row in range(self.rollout):  # shuffled inside out
-                other = rng.integers(row + 1)
-                order[row] = order[other]
-                order[other] = row
+            shuffle(order, rng)
             for first in range(0, self.rollout, self.minibatch):
-                count = min(self.minibatch, self.rollout - first)
-                clear(self.gradient)
-                clear(self.critic_gradient)
-                for index in range(first, first + count):
-                    objective, spread = self.add_policy_gradient(notes.rollout, order[index], memory, 1 / count)
-                    loss, entropy = loss - objective, entropy + spread
-                    value_loss += self.add_critic_gradient(notes, order[index], 1 / count)
-                size = norm(self.gradient)
-                scale(self.gradient, self.max_gradient_norm / max(size, self.max_gradient_norm))
-                self.climber.scale(self.gradient, notes.moments, updates, self.rate.at(notes.steps))
+                minibatch = order[first : first + self.minibatch]
+                self.gradient[:] = 0.0
+                self.critic_gradient[:] = 0.0
+                for row in minibatch:
+                    objective, own_entropy = self.add_policy_gradient(notes.rollout, row, memory, 1 / len(minibatch))
+                    loss -= objective
+                    entropy += own_entropy
+                    value_loss += self.add_critic_gradient(notes, row, 1 / len(minibatch))
+                length = norm(self.gradient)
+                self.gradient[:] *= self.max_gradient_norm / max(length, self.max_gradient_norm)
+                self.policy_optimizer.update(self.gradient, notes.moments, updates, self.rate.at(notes.steps))
                 memory = self.policy.ascend(memory, self.gradient)
-                self.critic_climber.scale(
+                self.critic_optimizer.update(
                     self.critic_gradient, notes.critic_moments, updates, self.critic_learning_rate
                 )
-                add_scaled(notes.critic, self.critic_gradient, 1.0)
-                updates, length = updates + 1, length + size
-        seen = self.epochs * self.rollout
-        notes = notes._replace(loss=loss / seen, value_loss=value_loss / seen, entropy=entropy / seen)
-        return notes._replace(updates=updates, gradient_norm=length / (updates - notes.updates)), memory
+                notes.critic[:] += self.critic_gradient
+                gradient_norm += length
+                updates += 1
+        samples = self.epochs * self.rollout
+        notes = notes._replace(loss=loss / samples, value_loss=value_loss / samples, entropy=entropy / samples)
+        return notes._replace(updates=updates, gradient_norm=gradient_norm / (updates - notes.updates)), memory
 
     def add_policy_gradient(self, rollout: Rollout, row: int, memory: Any, share: float) -> tuple[float, float]:
         """For min(ratio · advantage, clipped ratio · advantage). Returns that objective, and the entropy."""
-        observation, action = load(rollout.observation, row), load(rollout.action, row)
-        allowed, advantage = rollout.allowed[row % len(rollout.allowed)], rollout.advantage[row]
+        observation = load(rollout.observation, row)
+        allowed = rollout.allowed[row % len(rollout.allowed)]
+        action = load(rollout.action, row)
         ratio = exp(self.policy.log_probability(memory, observation, allowed, action) - rollout.log_probability[row])
-        free, clipped = ratio * advantage, clip(ratio, 1 - self.clip_range, 1 + self.clip_range) * advantage
-        weight, bonus = share * free if free <= clipped else 0.0, share * self.entropy_bonus
-        entropy = self.policy.add_gradient(memory, observation, allowed, action, weight, bonus, self.gradient)[1]
-        return min(free, clipped), entropy
+        unclipped = ratio * rollout.advantage[row]
+        clipped = clip(ratio, 1 - self.clip_range, 1 + self.clip_range) * rollout.advantage[row]
+        weight = share * unclipped if unclipped <= clipped else 0.0  # ∇ ratio = ratio · ∇ ln π
+        bonus = share * self.entropy_bonus
+        _, entropy = self.policy.add_gradient(memory, observation, allowed, action, weight, bonus, self.gradient)
+        return min(unclipped, clipped), entropy
 
     def add_critic_gradient(self, notes: Notes, row: int, share: float) -> float:
         """For minus half the squared error, in the critic's unit. Returns the squared error."""
-        error = notes.rollout.target[row] - self.value(notes, load(notes.rollout.observation, row))
-        self.network.output_slopes()[0] = share * error / notes.unit
-        self.network.backward(notes.critic, self.critic_gradient)
+        forward = self.predict(notes, load(notes.rollout.observation, row))
+        error = notes.rollout.target[row] - notes.unit * forward.outputs[0]
+        self.critic.backward(notes.critic, forward, share * error / notes.unit, self.critic_gradient)
         return float(error * error)
+
+
+def shuffle(order: Array, rng: Rng) -> None:
+    """Fill it with 0, 1, 2 … in a random order, by the inside-out method of Fisher and Yates."""
+    for row in range(len(order)):
+        other = rng.integers(row + 1)
+        order[row] = order[other]
+        order[other] = row
 
 
 @hookimpl

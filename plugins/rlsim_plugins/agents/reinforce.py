@@ -1,7 +1,8 @@
-"""REINFORCE in its backward view, which needs no memory of past steps.
+"""REINFORCE: after a batch of episodes, θ ← θ + α · mean over steps of (Gₜ - baseline) ∇ ln π(Aₜ|Sₜ).
 
-With ∇ₜ the gradient of step t's log-probability and Gₜ its discounted return, Σ Gₜ ∇ₜ = Σ rₜ zₜ, where the trace
-zₜ = γ zₜ₋₁ + ∇ₜ. Standardised returns follow from Σ (Gₜ - mean) ∇ₜ / deviation = (Σ rₜ zₜ - mean Σ ∇ₜ) / deviation.
+The sum is gathered as the steps come, so none has to be kept. With the eligibility trace zₜ = γ zₜ₋₁ + ∇ ln π(Aₜ|Sₜ),
+
+    Σ Gₜ ∇ ln π(Aₜ|Sₜ) = Σ Rₜ zₜ.
 """
 
 import math
@@ -12,17 +13,21 @@ import attrs
 import numpy as np
 
 from rlsim import AUTO, Agent, Array, Auto, InputError, Rng, Step, hookimpl, setting
-from rlsim.parts import GradientAgent, Optimizer, ReturnSums, add_reward, add_scaled, clear, norm, standardizer, stretch
+from rlsim.parts import GradientAgent, Optimizer, ReturnSums, add_reward, norm, standardizer
 
-# The rows of `Notes.sums`. Each has a column for each parameter, then one for the log-probability itself.
-TRACE, WEIGHTED, PLAIN, ENTROPY, BATCH = range(5)
+# The rows of `Notes.sums`. Each has a column for each parameter, and a last one with ln π in place of ∇ ln π.
+TRACE = 0  # z
+WEIGHTED = 1  # Σ G ∇ ln π
+PLAIN = 2  # Σ ∇ ln π, for the baseline
+ENTROPY = 3  # Σ ∇ entropy
+BATCH = 4  # the next update's gradient
 
 
 class Notes(NamedTuple):
     sums: Array
-    moments: Array
+    moments: Array  # the optimizer's
     returns: ReturnSums = ReturnSums()  # of the steps that are standardised together
-    carry: float = 0.0  # the discount, or 0 at the start of an episode
+    carry: float = 0.0  # the trace's decay: γ, or 0 at the start of an episode
     episodes: int = 0
     steps: int = 0
     entropy: float = 0.0  # the mean over those steps
@@ -62,15 +67,15 @@ class Reinforce(GradientAgent):
         if self.longest_episode == AUTO:
             ready = attrs.evolve(ready, longest_episode=None if self.problem.time_limit else 1000)
         if self.adam_clip == AUTO:  # or else one failure among perfect episodes throws the weights far off
-            ready = attrs.evolve(ready, adam_clip=0.5 if self.learning_rate == AUTO and not self.stepwise else None)
+            ready = attrs.evolve(ready, adam_clip=0.5 if self.learning_rate == AUTO and not self.on_bandit else None)
         return ready
 
     @cached_property
-    def climber(self) -> Optimizer:
+    def policy_optimizer(self) -> Optimizer:
         return Optimizer(self.policy.size, self.optimizer == "adam", float(self.adam_clip or math.inf))
 
     @cached_property
-    def piece(self) -> float:
+    def most_steps(self) -> float:
         return float(self.longest_episode or math.inf)
 
     @cached_property
@@ -88,66 +93,69 @@ class Reinforce(GradientAgent):
         return self.standardize != "none"
 
     @cached_property
-    def stepwise(self) -> bool:
+    def on_bandit(self) -> bool:
         return self.problem.bandit
 
     @cached_property
-    def score(self) -> Array:
-        return np.zeros(self.policy.size + 1)
+    def rewards_entropy(self) -> bool:
+        return self.entropy_bonus > 0
 
     def start(self, rng: Rng) -> Notes:
-        return Notes(np.zeros((5, self.policy.size + 1)), self.climber.start())
+        return Notes(np.zeros((5, self.policy.size + 1)), self.policy_optimizer.start())
 
     def learn(self, notes: Notes, memory: Any, step: Step, rng: Rng) -> tuple[Notes, Any]:
-        sums, score, last = notes.sums, self.score, len(self.score) - 1
-        clear(score)
-        entropy = 0.0
-        for bonus in range(2 if self.entropy_bonus else 1):  # the log-probability's gradient, then the entropy's
-            total = sums[ENTROPY] if bonus else score
-            score[last], entropy = self.policy.add_gradient(
-                memory, step.observation, step.allowed, step.action, 1.0 - bonus, float(bonus), total
-            )
-        sums[ENTROPY, last] += entropy
-        length, total_reward = notes.length + 1, notes.total_reward + step.reward
-        cut_short = (step.truncated or length >= self.piece) and not step.terminated
+        length = notes.length + 1
+        total_reward = notes.total_reward + step.reward
+        cut_short = (step.truncated or length >= self.most_steps) and not step.terminated
         reward = step.reward
         if cut_short and self.future_steps:  # or else the last steps of a perfect episode look as bad as a fall
             reward += self.future_steps * total_reward / length
-        trace, weighted, plain = sums[TRACE], sums[WEIGHTED], sums[PLAIN]
-        for index in range(len(score)):
-            trace[index] = notes.carry * trace[index] + score[index]
-            weighted[index] += reward * trace[index]
-            plain[index] += score[index]
 
-        ended = step.terminated or cut_short or self.stepwise
-        returns, carry = add_reward(notes.returns, reward, notes.carry), 0.0 if ended else self.gamma
-        notes = notes._replace(returns=returns, carry=carry, episodes=notes.episodes + ended, steps=notes.steps + 1)
-        if not ended:
-            return notes._replace(length=length, total_reward=total_reward), memory
-        notes = notes._replace(entropy=sums[ENTROPY, last] / returns.steps, length=0, total_reward=0.0)
+        self.add_step(notes.sums, memory, step, reward, notes.carry)
+        notes = notes._replace(returns=add_reward(notes.returns, reward, notes.carry), steps=notes.steps + 1)
+        if not (step.terminated or cut_short or self.on_bandit):
+            return notes._replace(carry=self.gamma, length=length, total_reward=total_reward), memory
+
+        entropy = notes.sums[ENTROPY, -1] / notes.returns.steps
+        notes = notes._replace(episodes=notes.episodes + 1, entropy=entropy, carry=0.0, length=0, total_reward=0.0)
         if notes.episodes % self.group == 0:
-            notes = self.close_group(notes)
+            notes = self.add_to_batch(notes)
         if notes.episodes % self.batch == 0:
             return self.update(notes, memory)
         return notes, memory
 
-    def close_group(self, notes: Notes) -> Notes:
-        """Add the group's mean of standardised return × gradient to the batch."""
-        sums, share = notes.sums, self.group / self.batch / notes.returns.steps
+    def add_step(self, sums: Array, memory: Any, step: Step, reward: float, decay: float) -> None:
+        score = np.zeros(sums.shape[1])  # ∇ ln π(A|S)
+        score[-1], entropy = self.policy.add_gradient(
+            memory, step.observation, step.allowed, step.action, 1.0, 0.0, score
+        )
+        for index, element in enumerate(score):
+            sums[TRACE, index] = decay * sums[TRACE, index] + element
+            sums[WEIGHTED, index] += reward * sums[TRACE, index]
+            sums[PLAIN, index] += element
+        if self.rewards_entropy:
+            self.policy.add_gradient(memory, step.observation, step.allowed, step.action, 0.0, 1.0, sums[ENTROPY])
+        sums[ENTROPY, -1] += entropy
+
+    def add_to_batch(self, notes: Notes) -> Notes:
+        """The mean of (G - baseline) / deviation · ∇ ln π, and of the bonus, over a group of episodes."""
+        sums = notes.sums
+        share = self.group / self.batch / notes.returns.steps
         baseline, gain = standardizer(notes.returns) if self.standardizes else (0.0, 1.0)
-        for row, weight in ((WEIGHTED, gain), (PLAIN, -gain * baseline), (ENTROPY, self.entropy_bonus)):
-            add_scaled(sums[BATCH], sums[row], share * weight)
-            clear(sums[row])
+        sums[BATCH] += share * gain * sums[WEIGHTED]
+        sums[BATCH] -= share * (gain * baseline) * sums[PLAIN]
+        sums[BATCH] += share * self.entropy_bonus * sums[ENTROPY]
+        sums[WEIGHTED : ENTROPY + 1] = 0.0
         return notes._replace(returns=ReturnSums())
 
     def update(self, notes: Notes, memory: Any) -> tuple[Notes, Any]:
-        size = len(self.score) - 1
-        gradient, loss = stretch(notes.sums[BATCH], 0, size), -notes.sums[BATCH, size]
-        length = norm(gradient)
-        self.climber.scale(gradient, notes.moments, notes.episodes // self.batch - 1, self.rate.at(notes.steps))
+        gradient = notes.sums[BATCH, :-1]
+        notes = notes._replace(loss=-notes.sums[BATCH, -1], gradient_norm=norm(gradient))
+        earlier_updates = notes.episodes // self.batch - 1
+        self.policy_optimizer.update(gradient, notes.moments, earlier_updates, self.rate.at(notes.steps))
         memory = self.policy.ascend(memory, gradient)
-        clear(notes.sums[BATCH])
-        return notes._replace(loss=loss, gradient_norm=length), memory
+        notes.sums[BATCH] = 0.0
+        return notes, memory
 
 
 @hookimpl

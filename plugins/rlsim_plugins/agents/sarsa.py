@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 import attrs
 
 from rlsim import Agent, Array, Rng, Step, ValuePolicy, hookimpl
-from rlsim.parts import DiscountingAgent, actor_for, load, require_policy, store, zeros
+from rlsim.parts import DiscountingAgent, actor_for, load, require_policy, zeros
 
 
 class Notes(NamedTuple):
@@ -42,8 +42,8 @@ class Sarsa(DiscountingAgent):
                 following, _ = self.actor.act(memory, step.next_observation, step.next_allowed, rng)
                 target += self.gamma * self.policy.value(memory, step.next_observation, following)
             memory = self.policy.learn(memory, step.observation, step.action, target)
-        store(notes.observation, 0, step.observation)
-        store(notes.action, 0, step.action)
+        notes.observation[0] = step.observation
+        notes.action[0] = step.action
         return Notes(not ended, notes.observation, notes.action, step.reward), memory
 
 

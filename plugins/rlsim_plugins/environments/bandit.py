@@ -70,10 +70,10 @@ class Bandit(Environment):
         )
 
     def reset(self, rng: Rng) -> Arms:
-        luck, order = np.empty(self.count), np.empty(self.count, np.int64)
+        luck, order = np.zeros(self.count), np.arange(self.count)
         for arm in range(self.count):
-            luck[arm] = 0.0 if len(self.means) else rng.random() if self.bernoulli else rng.normal()
-            order[arm] = arm
+            if not self.means:
+                luck[arm] = rng.random() if self.bernoulli else rng.normal()
         return Arms(luck, order, self.best_arm(Arms(luck, order, 0, 0)), 0)
 
     def expected_reward(self, state: Arms, action: int) -> float:
@@ -93,11 +93,11 @@ class Bandit(Environment):
         # Given means are searched each time, since a fork may have changed them.
         regret = self.expected_reward(state, self.best_arm(state) if len(self.means) else state.best) - mean
         switching = self.switch_every > 0 and (state.steps + 1) % self.switch_every == 0
-        for arm in range(self.count if self.drift else 0):
-            state.luck[arm] += rng.normal(0.0, self.drift)
-        for arm in range(self.count - 1 if switching else 0, 0, -1):  # Fisher and Yates
-            other = rng.integers(arm + 1)
-            state.order[arm], state.order[other] = state.order[other], state.order[arm]
+        if self.drift:
+            for arm in range(self.count):
+                state.luck[arm] += rng.normal(0.0, self.drift)
+        if switching:
+            rng.shuffle(state.order)
         best = self.best_arm(state) if switching or self.drift else state.best
         return Outcome(Arms(state.luck, state.order, best, state.steps + 1), reward, info=(regret, regret == 0))
 

@@ -4,9 +4,10 @@ from functools import cached_property
 from typing import Any
 
 import attrs
+import numpy as np
 
 from rlsim import Array, Policy, Rng, hookimpl, setting
-from rlsim.parts import Schedule, Table, TablePolicy, any_allowed, argmax_with_ties, break_tie, count_allowed
+from rlsim.parts import Schedule, Table, TablePolicy, argmax_with_ties, break_tie
 
 
 @attrs.frozen
@@ -23,45 +24,46 @@ class EpsilonGreedy(TablePolicy):
     def schedule(self) -> Schedule:
         return Schedule.of(self.epsilon, self.final_epsilon, self.decay_steps)
 
-    def rank(self, table: Table, state: int, scores: Array) -> None:
-        visits, values = self.row(table, state)
-        for action in range(len(scores)):
-            scores[action] = math.inf if self.tries_all & (visits[action] == 0) else values[action]
+    def priorities(self, table: Table, state: int) -> Array:
+        priorities = np.zeros(len(table.values[state]))
+        for action, value in enumerate(table.values[state]):
+            untried = table.visits[state, action] == 0
+            priorities[action] = math.inf if self.tries_all and untried else value
+        return priorities
 
-    def exploring(self, table: Table, top_score: float, allowed: Array) -> tuple[float, int]:
-        """Epsilon at this moment, which is 0 while untried actions come first, and how many actions share it."""
-        epsilon = 0.0 if top_score == math.inf else self.schedule.at(table.steps)
-        return epsilon, count_allowed(self.actions.allowed_cells(allowed)) if self.restricted else len(self.ranking)
+    def epsilon_now(self, table: Table, highest: float) -> float:
+        """It is 0 while untried actions come first."""
+        return 0.0 if highest == math.inf else self.schedule.at(table.steps)
 
     def act(self, memory: Table, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
-        scores = self.ranked(memory, observation, allowed)
-        leader, ties = argmax_with_ties(scores)
-        epsilon, count = self.exploring(memory, scores[leader], allowed)
+        values = self.allowed_priorities(memory, observation, allowed)
+        best, ties = argmax_with_ties(values)
+        epsilon = self.epsilon_now(memory, values[best])
+        count = self.count_allowed(allowed)
         if rng.random() < epsilon:
-            cell = (
-                any_allowed(self.actions.allowed_cells(allowed), count, rng) if self.restricted else rng.integers(count)
-            )
+            action = self.random_allowed(allowed, count, rng)
         else:
-            cell = break_tie(scores, leader, ties, rng)
-        return self.actions.point(cell), chance(scores[cell], scores[leader], ties, epsilon, count)
+            action = break_tie(values, best, ties, rng)
+        return self.actions.point(action), probability_of(values[action], values[best], ties, epsilon, count)
 
     def probabilities(self, memory: Table, observation: Any, allowed: Array) -> Array:
-        scores = self.ranked(memory, observation, allowed)
-        leader, ties = argmax_with_ties(scores)
-        top = scores[leader]
-        epsilon, count = self.exploring(memory, top, allowed)
-        for cell in range(len(scores)):
-            scores[cell] = chance(scores[cell], top, ties, epsilon, count)
-        return scores
+        values = self.allowed_priorities(memory, observation, allowed)
+        best, ties = argmax_with_ties(values)
+        epsilon = self.epsilon_now(memory, values[best])
+        count = self.count_allowed(allowed)
+        probabilities = np.zeros(len(values))
+        for action, value in enumerate(values):
+            probabilities[action] = probability_of(value, values[best], ties, epsilon, count)
+        return probabilities
 
     def scores(self, memory: Table, observation: Any, allowed: Array) -> Mapping[str, Any]:
         return {**super().scores(memory, observation, allowed), "epsilon": self.schedule.at(memory.steps)}
 
 
-def chance(score: float, top_score: float, ties: int, epsilon: float, count: int) -> float:
-    if score == -math.inf:  # not allowed
+def probability_of(value: float, highest: float, ties: int, epsilon: float, count: int) -> float:
+    if value == -math.inf:  # not allowed
         return 0.0
-    return epsilon / count + ((1 - epsilon) / ties if score == top_score else 0.0)
+    return epsilon / count + ((1 - epsilon) / ties if value == highest else 0.0)
 
 
 @hookimpl

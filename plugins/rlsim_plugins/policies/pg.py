@@ -8,21 +8,20 @@ import numpy as np
 
 from rlsim import AUTO, Array, Auto, Discrete, GradientPolicy, InputError, Policy, Rng, hookimpl, setting
 from rlsim.parts import (
-    FactoredSoftmax,
     Gaussian,
+    Head,
+    LinearUnit,
     MaskLayout,
     Network,
+    Parameters,
     RunningMoments,
-    Softmax,
     Unchanged,
-    add_scaled,
+    encoder_for,
     head_for,
-    inputs_for,
     integer_elements,
     is_integer,
     network_for,
     ranges,
-    stretch,
     unknown_ranges,
 )
 
@@ -31,7 +30,7 @@ LONGEST_EPISODE = 1000  # for which it is worth waiting to learn
 
 
 class Memory(NamedTuple):
-    weights: Array  # the network's, then the head's own
+    weights: Array  # the network's, then a Gaussian's log-deviations
     statistics: Array = np.zeros((0, 0))  # of the observations, under scale_inputs=observed
 
 
@@ -60,26 +59,23 @@ class PolicyGradient(GradientPolicy):
     def prepare(self) -> "PolicyGradient":
         if not is_integer(self.problem.actions) and integer_elements(self.problem.actions).any():
             raise InputError("pg cannot mix whole and continuous actions. The policies eg and random can.")
-        one_hot = isinstance(self.problem.observations, Discrete)  # which is its own bias
-        centres, halves = ranges(self.problem.observations)
-        measured = unknown_ranges(self.problem.observations).any() and self.scale_inputs in (AUTO, "observed")
+        observations = self.problem.observations
+        one_hot = isinstance(observations, Discrete)  # which is its own bias
+        centres, halves = ranges(observations)
+        measured = unknown_ranges(observations).any() and self.scale_inputs in (AUTO, "observed")
         off_centre = measured or centres.any() or halves.max() > 10
-        plain = self.problem.choices == 2 and not (self.hidden or one_hot or off_centre)
+        plain_sigmoid = self.problem.choices == 2 and not (self.hidden or one_hot or off_centre)
         combinations = math.prod(MaskLayout.of(self.problem.actions).count.tolist())
-        factored = not self.problem.choices and (self.problem.restricted or combinations > MOST_JOINT)
-        return attrs.evolve(
-            self,
-            bias=not (plain or (one_hot and not self.hidden)) if self.bias == AUTO else self.bias,
-            scale_inputs="observed"
-            if measured
-            else not plain
-            if self.scale_inputs == AUTO
-            else bool(self.scale_inputs),
-            factored=factored if self.factored == AUTO else self.factored,
-        )
+        usual: dict[str, Any] = {
+            "bias": not (plain_sigmoid or (one_hot and not self.hidden)),
+            "scale_inputs": not plain_sigmoid,
+            "factored": not self.problem.choices and (self.problem.restricted or combinations > MOST_JOINT),
+        }
+        ready = attrs.evolve(self, **{name: value for name, value in usual.items() if getattr(self, name) == AUTO})
+        return attrs.evolve(ready, scale_inputs="observed" if measured else bool(ready.scale_inputs))
 
     @cached_property
-    def head(self) -> Softmax | FactoredSoftmax | Gaussian:
+    def head(self) -> Head:
         return head_for(self.problem, bool(self.factored))
 
     @cached_property
@@ -88,8 +84,9 @@ class PolicyGradient(GradientPolicy):
 
     @cached_property
     def network(self) -> Network:
-        inputs = inputs_for(self.problem.observations, scaled=self.scale_inputs is True)
-        return network_for(inputs, self.hidden, self.head.outputs, bool(self.bias))
+        encoder = encoder_for(self.problem.observations, scaled=self.scale_inputs is True)
+        kind = Network if self.hidden or self.head.output_count > 1 else LinearUnit
+        return network_for(encoder, self.hidden, self.head.output_count, bool(self.bias), kind)
 
     def default_agent(self) -> str:
         """Without a critic, returns are too noisy to steer continuous actions by, and only come as episodes end."""
@@ -99,10 +96,10 @@ class PolicyGradient(GradientPolicy):
 
     @property
     def size(self) -> int:
-        return self.network.size + self.head.own
+        return self.network.size + self.head.log_std_count
 
     @property
-    def stride(self) -> float:
+    def default_learning_rate(self) -> float:
         if self.hidden:
             return 0.01
         if self.problem.bandit or isinstance(self.head, Gaussian):  # these stop exploring if they move fast
@@ -114,64 +111,66 @@ class PolicyGradient(GradientPolicy):
     def start(self, rng: Rng) -> Memory:
         if self.weight_scale != AUTO:
             weights = np.array([rng.normal(0.0, self.weight_scale) for _ in range(self.network.size)])
-        else:  # an angle needs outputs that are not both 0
-            turning = self.head.outputs > self.head.own > 0
-            weights = self.network.initial(rng, last_gain=0.3 if turning else 0.01 if self.hidden else 0.0)
-        return Memory(np.concatenate([weights, np.zeros(self.head.own)]), self.normalizer.start())
-
-    def outputs(self, memory: Memory, observation: Any) -> Array:
-        return self.network.forward(memory.weights, self.normalizer.apply(memory.statistics, observation))
+        elif self.head.output_count > self.head.log_std_count > 0:  # an angle needs outputs that are not both 0
+            weights = self.network.initial(rng, last_gain=0.3)
+        else:
+            weights = self.network.initial(rng, last_gain=0.01 if self.hidden else 0.0)
+        return Memory(np.concatenate([weights, np.zeros(self.head.log_std_count)]), self.normalizer.start())
 
     def adapt_to(self, memory: Memory, observation: Any) -> Memory:
         self.normalizer.update(memory.statistics, observation)
         return memory
 
-    def own(self, parameters: Array) -> Array:
+    def forward(self, memory: Memory, observation: Any) -> Any:
+        return self.network.forward(memory.weights, self.normalizer.apply(memory.statistics, observation))
+
+    def log_std(self, parameters: Array) -> Array:
         """The head's share of the weights, or of a gradient."""
-        if len(parameters) < self.size:
-            raise IndexError("pg was given too short a gradient")
-        return stretch(parameters, self.network.size, self.head.own)
+        return parameters[self.network.size :]
+
+    def distribution(self, memory: Memory, observation: Any, allowed: Array) -> Parameters:
+        return Parameters(self.forward(memory, observation).outputs, self.log_std(memory.weights), allowed)
 
     def act(self, memory: Memory, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
-        return self.head.sample(self.outputs(memory, observation), self.own(memory.weights), allowed, rng)
+        return self.head.sample(self.distribution(memory, observation, allowed), rng)
 
     def likeliest(self, memory: Memory, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
-        return self.head.likeliest(self.outputs(memory, observation), self.own(memory.weights), allowed, rng)
+        return self.head.mode(self.distribution(memory, observation, allowed), rng)
 
     def probabilities(self, memory: Memory, observation: Any, allowed: Array) -> Array:
-        return self.head.probabilities(self.outputs(memory, observation), allowed)
+        return self.head.probabilities(self.distribution(memory, observation, allowed))
 
     def probability(self, memory: Memory, observation: Any, allowed: Array, action: Any) -> float:
-        return self.head.probability(self.outputs(memory, observation), self.own(memory.weights), allowed, action)
+        return self.head.probability(self.distribution(memory, observation, allowed), action)
 
     def log_probability(self, memory: Memory, observation: Any, allowed: Array, action: Any) -> float:
-        return self.head.assess(self.outputs(memory, observation), self.own(memory.weights), allowed, action)[0]
+        return self.head.log_probability(self.distribution(memory, observation, allowed), action)
 
     def add_gradient(
         self, memory: Memory, observation: Any, allowed: Array, action: Any, weight: float, bonus: float, total: Array
     ) -> tuple[float, float]:
-        outputs = self.outputs(memory, observation)
-        log_probability, entropy = self.head.assess(outputs, self.own(memory.weights), allowed, action)
-        self.head.differentiate(outputs, action, entropy, weight, bonus, self.network.output_slopes(), self.own(total))
-        self.network.backward(memory.weights, total)
-        return log_probability, entropy
+        forward = self.forward(memory, observation)
+        distribution = Parameters(forward.outputs, self.log_std(memory.weights), allowed)
+        gradients = self.head.backward(distribution, action, weight, bonus, self.log_std(total))
+        self.network.backward(memory.weights, forward, gradients.by_outputs, total)
+        return gradients.log_probability, gradients.entropy
 
     def ascend(self, memory: Memory, change: Array) -> Memory:
-        add_scaled(memory.weights, change, 1.0)
-        self.head.limit(self.own(memory.weights))
-        for weight in memory.weights:
-            if not abs(weight) < 1e100:
-                raise ValueError("learning has diverged: a weight has overflowed. Lower learning_rate")
+        weights = memory.weights
+        weights += change
+        self.head.clip_log_std(self.log_std(weights))
+        if not all(abs(weight) < 1e100 for weight in weights):
+            raise ValueError("learning has diverged: a weight has overflowed. Lower learning_rate")
         return memory
 
     def listed_actions(self) -> Any:
         return self.head.listed_actions()
 
     def scores(self, memory: Memory, observation: Any, allowed: Array) -> Mapping[str, Any]:
-        outputs, weights = self.outputs(memory, observation), memory.weights
+        weights = memory.weights
         if self.size == len(self.listed_actions()):  # as a row, so that they are not taken for a score of each action
             weights = weights[None]
-        return {**self.head.scores(outputs, self.own(memory.weights)), "weights": weights}
+        return {**self.head.scores(self.distribution(memory, observation, allowed)), "weights": weights}
 
 
 @hookimpl

@@ -2,7 +2,6 @@ from functools import cached_property
 from typing import Any
 
 import attrs
-import numpy as np
 
 from rlsim import Array, Policy, Rng, hookimpl
 from rlsim.parts import count_allowed, uniform_over
@@ -20,25 +19,18 @@ class Random(Policy):
     def uniform(self) -> Any:
         return uniform_over(self.problem)
 
-    @cached_property
-    def chances(self) -> Array:
-        return np.zeros(self.problem.choices)
-
     def act(self, memory: tuple[()], observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
-        action, chance = self.uniform.draw(allowed, rng)
-        return action, chance
+        action, probability = self.uniform.sample(allowed, rng)
+        return action, probability
 
     def likeliest(self, memory: tuple[()], observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
         return self.act(memory, observation, allowed, rng)  # all are tied
 
     def probability(self, memory: tuple[()], observation: Any, allowed: Array, action: Any) -> float:
-        return float(self.uniform.chance(allowed, action))
+        return float(self.uniform.probability(allowed, action))
 
     def probabilities(self, memory: tuple[()], observation: Any, allowed: Array) -> Array:
-        count = count_allowed(allowed)
-        for action in range(len(self.chances)):
-            self.chances[action] = allowed[action] / count
-        return self.chances
+        return allowed / count_allowed(allowed)
 
 
 @hookimpl

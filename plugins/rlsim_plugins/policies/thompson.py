@@ -3,10 +3,11 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 import attrs
+import numpy as np
 
 from rlsim import AUTO, Array, Auto, Policy, Rng, hookimpl, setting
 from rlsim.math import sqrt
-from rlsim.parts import Table, TablePolicy, best
+from rlsim.parts import Table, TablePolicy, random_argmax
 
 
 @attrs.frozen
@@ -42,10 +43,12 @@ class Thompson(TablePolicy):
         return float(rng.beta(1 + visits * value, 1 + visits * (1 - value)))
 
     def act(self, memory: Table, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
-        state, draws, deviation = self.state(memory, observation), self.ranking, self.deviation(memory)
+        state = self.state(memory, observation)
+        deviation = self.deviation(memory)
+        draws = np.zeros(len(memory.values[state]))
         for action in range(len(draws)):
             draws[action] = self.sample(memory.visits[state, action], memory.values[state, action], deviation, rng)
-        return self.actions.point(best(self.masked(draws, allowed), rng)[0]), math.nan
+        return self.actions.point(random_argmax(self.masked(draws, allowed), rng)[0]), math.nan
 
     def probability(self, memory: Table, observation: Any, allowed: Array, action: Any) -> float:
         return math.nan

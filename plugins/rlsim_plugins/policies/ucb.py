@@ -31,18 +31,17 @@ class UpperConfidenceBound(TablePolicy):
         scale = self.fixed_scale if self.fixed_scale else self.deviation(table)
         return self.c * scale * sqrt(log(max(table.state_visits[state], 1.0)))
 
-    def rank(self, table: Table, state: int, scores: Array) -> None:
-        (visits, values), width = self.row(table, state), self.width(table, state)
-        for action in range(len(scores)):
-            scores[action] = values[action] + bonus(width, visits[action])
+    def priorities(self, table: Table, state: int) -> Array:
+        width = self.width(table, state)
+        bounds = np.zeros(len(table.values[state]))
+        for action, value in enumerate(table.values[state]):
+            bounds[action] = value + bonus(width, table.visits[state, action])
+        return bounds
 
     def probabilities(self, memory: Table, observation: Any, allowed: Array) -> Array:
-        scores = self.ranked(memory, observation, allowed)
-        leader, ties = argmax_with_ties(scores)
-        top = scores[leader]
-        for cell in range(len(scores)):
-            scores[cell] = 1 / ties if scores[cell] == top else 0.0
-        return scores
+        bounds = self.allowed_priorities(memory, observation, allowed)
+        best, ties = argmax_with_ties(bounds)
+        return np.where(bounds == bounds[best], 1 / ties, 0.0)
 
     def scores(self, memory: Table, observation: Any, allowed: Array) -> Mapping[str, Any]:
         state = self.state(memory, observation)
