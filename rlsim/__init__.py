@@ -1,6 +1,6 @@
 """Reinforcement-learning experiments that are compiled, recorded step by step, and exactly repeatable.
 
-`__init__.pyi` lists the public names. Each is imported when it is first used, so a command only waits for what it needs.
+`__init__.pyi` lists the public names. Each is imported when it is first used, so a command waits for no others.
 """
 
 import importlib

@@ -4,39 +4,28 @@
 The other names are what a plugin needs in order to drive a Gymnasium environment.
 """
 
+# ruff: noqa: E402  (a missing extra is explained before anything needs it)
+
 from rlsim.contract.errors import import_extra
 
 import_extra("gymnasium", "gymnasium")
 
-from rlsim.interop.adapter import Adapter  # noqa: E402
-from rlsim.interop.frames import frame  # noqa: E402
-from rlsim.interop.info import InfoReader, never_given  # noqa: E402
-from rlsim.interop.masks import MaskReader  # noqa: E402
-from rlsim.interop.record import Record  # noqa: E402
-from rlsim.interop.registration import register  # noqa: E402
-from rlsim.interop.registry import make, vet  # noqa: E402
-from rlsim.interop.seeding import GlobalGenerators, seed_spaces  # noqa: E402
-from rlsim.interop.spaces import flattener, from_gymnasium, problem_of, to_gymnasium, unflattener  # noqa: E402
-from rlsim.interop.wrappers import lift_time_limits  # noqa: E402
-
-__all__ = [
-    "Adapter",
-    "GlobalGenerators",
-    "InfoReader",
-    "MaskReader",
-    "Record",
-    "flattener",
-    "frame",
-    "from_gymnasium",
-    "lift_time_limits",
-    "make",
-    "never_given",
-    "problem_of",
-    "register",
-    "seed_spaces",
-    "to_gymnasium",
-    "unflattener",
-    "vet",
-]
+from rlsim.interop.adapter import Adapter as Adapter
+from rlsim.interop.frames import frame as frame
+from rlsim.interop.info import InfoReader as InfoReader
+from rlsim.interop.info import never_given as never_given
+from rlsim.interop.masks import MaskReader as MaskReader
+from rlsim.interop.record import Record as Record
+from rlsim.interop.registration import register as register
+from rlsim.interop.registry import make as make
+from rlsim.interop.registry import vet as vet
+from rlsim.interop.seeding import GlobalGenerators as GlobalGenerators
+from rlsim.interop.seeding import seed_spaces as seed_spaces
+from rlsim.interop.spaces import flattener as flattener
+from rlsim.interop.spaces import from_gymnasium as from_gymnasium
+from rlsim.interop.spaces import problem_of as problem_of
+from rlsim.interop.spaces import to_gymnasium as to_gymnasium
+from rlsim.interop.spaces import unflattener as unflattener
+from rlsim.interop.wrappers import lift_time_limits as lift_time_limits
 
 register()

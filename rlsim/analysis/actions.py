@@ -57,11 +57,12 @@ def histogram(recording: Recording, run: int | None) -> tuple[Array, list[Array]
 
 def sample_rewards(recording: Recording, run: int, actions: Array, played: Array) -> list[Array]:
     """Each of some actions' rewards: all of them, or where there are many, a uniform sample. `played` counts them."""
-    chances, rng = np.zeros(len(played), np.float32), np.random.default_rng(0)
-    chances[actions] = _SAMPLE / played[actions]
+    probabilities = np.zeros(len(played), np.float32)
+    rng = np.random.default_rng(0)
+    probabilities[actions] = _SAMPLE / played[actions]
     taken, paid = [], []
     for span, block in recording.blocks(["action", "reward"], run):
-        kept = np.flatnonzero(rng.random(len(span), np.float32) < chances.take(block["action"][:, 0]))
+        kept = np.flatnonzero(rng.random(len(span), np.float32) < probabilities.take(block["action"][:, 0]))
         taken.append(block["action"][kept, 0])
         paid.append(block["reward"][kept, 0])
     return [np.concatenate(paid)[np.concatenate(taken) == action] for action in actions]

@@ -81,9 +81,11 @@ def score(recordings: Sequence[Recording], names: Sequence[str]) -> tuple[str, l
     units = {recording.problem.reward_unit for recording in recordings}
     unit = f" in {min(units)}" if len(units) == 1 and min(units) else ""
     if any(recording.episode_count for recording in recordings):
-        words, final = f"mean return{unit} over the last {WINDOW} episodes", measures.returns_so_far
+        words = f"mean return{unit} over the last {WINDOW} episodes"
+        final = measures.returns_so_far
     else:
-        words, final = f"mean reward{unit} a step over the last tenth", measures.final_rewards
+        words = f"mean reward{unit} a step over the last tenth"
+        final = measures.final_rewards
     return words, [
         Scores(name, one, final(one), measures.total_regret(one), measures.steps_to_solve(one))
         for name, one in zip(names, recordings, strict=True)
@@ -130,7 +132,7 @@ def _pair(first: Scores, second: Scores, risk: float) -> Pair:
 
 
 def _some(names: Sequence[str]) -> str:
-    return "; ".join(names[:4]) + f"; and {len(names) - 4:,} more" * (len(names) > 4)
+    return "; ".join(names[:4]) + (f"; and {len(names) - 4:,} more" if len(names) > 4 else "")
 
 
 def _verdicts(pairs: Sequence[Pair], count: int) -> Iterator[str]:
@@ -184,5 +186,5 @@ def compare(*recordings: Source | Sequence[Source], plugins: Any = ()) -> Compar
     shown = [*((ranked[0], other) for other in ranked[1:]), *itertools.pairwise(ranked[1:])]
     pairs = [_pair(first, second, risk) for first, second in shown]
     entries = [_entry(rank, one) for rank, one in enumerate(ranked, 1)]
-    left_out = [f"These have no steps, and are left out: {_some(empty)}."] * bool(empty)
+    left_out = [f"These have no steps, and are left out: {_some(empty)}."] if empty else []
     return Comparison(measure, entries, pairs, [*_verdicts(pairs, len(ranked)), *_caveats(ranked, pairs), *left_out])

@@ -53,7 +53,7 @@ def all_series(recording: Recording) -> list[Series]:
     found += [Series(name, "step", f"info/{name}", unit * (name == "regret")) for name in problem.info]
     for column, space in ("observation", problem.observations), ("action", problem.actions):
         if isinstance(space, Discrete):
-            found += [Series(column, "step", column, start=space.start)] * (space.count > 1)
+            found += [Series(column, "step", column, start=space.start)] if space.count > 1 else []
         elif space.size <= _NAMED_ELEMENTS:
             named = enumerate(zip(element_names(space), space.elements, strict=True))
             found += [Series(name, "step", column, element.unit, index) for index, (name, element) in named]
@@ -84,7 +84,8 @@ def _step_pieces(recording: Recording, series: Series, edges: Array) -> Iterator
         first, last = np.searchsorted(edges, [span.start, span.stop - 1], side="right") - 1
         cuts = np.maximum(edges[first : last + 1] - span.start, 0)
         with np.errstate(invalid="ignore"):
-            sums, counts = np.add.reduceat(values, cuts, dtype=float), np.diff(cuts, append=len(span))[:, None]
+            sums = np.add.reduceat(values, cuts, dtype=float)
+            counts = np.diff(cuts, append=len(span))[:, None]
         if not np.isfinite(sums).all():
             known = np.isfinite(values)
             sums = np.add.reduceat(np.where(known, values, 0), cuts, dtype=float)
@@ -135,10 +136,8 @@ def curve(
     lengths = recording.lengths if series.per == "step" else episode_counts(recording)
     if not lengths.any():
         raise InputError(f"{recording.path} has no {series.per}s yet.")
-    end, points = (
-        int(lengths[lengths > 0].min()),
-        max(2, min(_SMOOTHED_POINTS if smooth else _POINTS, _CELLS // recording.runs)),
-    )
+    end = int(lengths[lengths > 0].min())
+    points = max(2, min(_SMOOTHED_POINTS if smooth else _POINTS, _CELLS // recording.runs))
     width = -(-end // points)
     spaced = np.geomspace(1, end, points).round() if log else np.arange(width, end - width // 2, width)
     stop = np.unique(np.append(spaced, end).astype(np.int64))

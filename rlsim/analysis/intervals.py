@@ -68,7 +68,8 @@ def student_bounds(mean: Any, variance: Any, third: Any, freedom: Any) -> tuple[
     from scipy.special import stdtrit
 
     with np.errstate(all="ignore"):
-        error, quantile = np.sqrt(variance), stdtrit(np.asarray(freedom, np.float64), 0.975)
+        error = np.sqrt(variance)
+        quantile = stdtrit(np.asarray(freedom, np.float64), 0.975)
         skewed = np.abs(third) * np.sqrt(freedom + 1) > np.maximum(1, 2 * np.sqrt(np.divide(6, freedom + 1))) * error**3
         shift = np.where(skewed, np.divide(third, variance) * (2 * quantile**2 + 1) / 6, 0.0)
     return mean - quantile * error + np.minimum(shift, 0), mean + quantile * error + np.maximum(shift, 0)

@@ -24,10 +24,8 @@ def plugin_classes(recording: Recording) -> dict[str, type]:
 
 def as_named(recording: Recording, step: int = MOST_STEPS) -> tuple[dict[str, str], dict[str, Any]]:
     """Each plugin's name as it is typed, such as gym:Taxi-v4, and the settings of a step that this leaves unsaid."""
-    names, settings = (
-        {role: plugin.name for role, plugin in recording.header.plugins.items()},
-        recording.header.settings(step),
-    )
+    names = {role: plugin.name for role, plugin in recording.header.plugins.items()}
+    settings = recording.header.settings(step)
     for role, cls in plugin_classes(recording).items():
         if text := settings.pop(f"{role}.{special(cls, 'argument')}", ""):
             names[role] += f":{text}"
@@ -48,7 +46,7 @@ def _differences(recordings: Sequence[Recording]) -> Iterator[str]:
             # An agent usually follows from its policy, so it only counts among those with the same.
             rivals = [one for one, _ in everyone if role != "agent" or one.get("policy") == names.get("policy")]
             alike = [theirs for one, theirs in everyone if one.get(role) == name]
-            words += [name] * any(one.get(role) != name for one in rivals)
+            words += [name] if any(one.get(role) != name for one in rivals) else []
             words += [
                 f"{key.partition('.')[2]}={as_typed(value)}"
                 for key, value in settings.items()
@@ -79,7 +77,3 @@ def short_paths(recordings: Sequence[Recording]) -> list[str]:
 
 def with_unit(name: str, unit: str) -> str:
     return f"{name} ({unit})" if unit else name
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

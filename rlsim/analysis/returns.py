@@ -19,12 +19,12 @@ def ranks(runs: Array, count: int) -> tuple[Array, Array]:
 
 def numbered(recording: Recording, names: list[str]) -> Iterator[dict[str, Array]]:
     """Blocks of the table, grouped by run, with the columns named, "run", and "number" within the run."""
-    seen = np.zeros(recording.runs, np.int64)
+    earlier = np.zeros(recording.runs, np.int64)
     for block in recording.episode_blocks(["run", *names]):
         order, places = ranks(block["run"], recording.runs)
         rows = {name: values[order] for name, values in block.items()}
-        yield rows | {"number": places + seen[rows["run"]]}
-        seen += np.bincount(rows["run"], minlength=recording.runs)
+        yield rows | {"number": places + earlier[rows["run"]]}
+        earlier += np.bincount(rows["run"], minlength=recording.runs)
 
 
 def final_returns(recording: Recording, window: int = WINDOW) -> Array:
@@ -56,10 +56,8 @@ def solved_at(recording: Recording, threshold: float) -> tuple[Array, Array]:
         full = np.flatnonzero((places >= WINDOW - 1) & (episodes[rows["run"]] < 0))
         reached = full[sums[full + 1] - sums[full + 1 - WINDOW] >= threshold * WINDOW]
         runs, firsts = np.unique(rows["run"][reached], return_index=True)
-        episodes[runs], steps[runs] = (
-            rows["number"][reached[firsts]] + 1,
-            (rows["start"] + rows["length"])[reached[firsts]],
-        )
+        episodes[runs] = rows["number"][reached[firsts]] + 1
+        steps[runs] = (rows["start"] + rows["length"])[reached[firsts]]
         if episodes.min() >= 0:
             break
         recent = places > np.bincount(rows["run"])[rows["run"]] - WINDOW

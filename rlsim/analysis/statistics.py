@@ -39,7 +39,8 @@ def paired_gap(first: Array, second: Array) -> Gap:
 
 def unpaired_gap(first: Array, second: Array) -> Gap:
     """With Welch's degrees of freedom, which allow unequal spreads."""
-    (ours, our_third), (theirs, their_third) = Moments.of(first).cumulants(), Moments.of(second).cumulants()
+    (ours, our_third) = Moments.of(first).cumulants()
+    (theirs, their_third) = Moments.of(second).cumulants()
     shares = ours**2 / max(len(first) - 1, 1) + theirs**2 / max(len(second) - 1, 1)
     freedom = (ours + theirs) ** 2 / shares if shares else 1
     return _student(float(first.mean() - second.mean()), ours + theirs, our_third - their_third, freedom)
@@ -74,7 +75,8 @@ def interquartile_mean(sample: Array) -> Interval | None:
 
     The resampling is seeded, so the same runs always give the same interval.
     """
-    count, random = len(sample), np.random.default_rng(0)
+    count = len(sample)
+    random = np.random.default_rng(0)
     if count < LEAST_FOR_BOOTSTRAP:
         return None
     rows = max(1, min(_RESAMPLES, _DRAWS_AT_ONCE // count))

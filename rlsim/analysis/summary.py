@@ -77,7 +77,8 @@ def _with_favourite(summary: Summary, recording: Recording, space: Discrete) -> 
     counted = tally(recording, exact=False)
     if not counted.visits.any():
         return summary
-    most_played, pooled = counted.visits.argmax(axis=1), counted.pooled()
+    most_played = counted.visits.argmax(axis=1)
+    pooled = counted.pooled()
     votes = np.bincount(most_played, minlength=space.count)
     best = int(np.lexsort((pooled.visits, votes))[-1])
     average = Moments(pooled.visits[best], pooled.means[best], pooled.squares[best]).interval()
@@ -86,7 +87,8 @@ def _with_favourite(summary: Summary, recording: Recording, space: Discrete) -> 
 
 
 def _with_returns(summary: Summary, recording: Recording) -> Summary:
-    finals, threshold = final_returns(recording), recording.problem.solved
+    finals = final_returns(recording)
+    threshold = recording.problem.solved
     solved = (
         None
         if threshold is None
@@ -97,10 +99,8 @@ def _with_returns(summary: Summary, recording: Recording) -> Summary:
 
 
 def _solving(summary: Summary, threshold: float) -> str:
-    goal, counts = (
-        f"a mean return of {threshold:g} over {WINDOW} episodes",
-        sorted(filter(None, summary.solved_at or ())),
-    )
+    goal = f"a mean return of {threshold:g} over {WINDOW} episodes"
+    counts = sorted(filter(None, summary.solved_at or ()))
     if not counts:
         return f"Not solved: that takes {goal}."
     if summary.runs == 1:
@@ -119,10 +119,12 @@ def _lines(summary: Summary, recording: Recording) -> Iterator[str]:
     if summary.solved_at is not None and problem.solved is not None:
         yield _solving(summary, problem.solved)
     if summary.final_return:
-        fewer = " or fewer" * (summary.episodes < WINDOW * summary.runs)
+        fewer = " or fewer" if summary.episodes < WINDOW * summary.runs else ""
         yield f"Mean return{unit} over the last {WINDOW} episodes{fewer}: {summary.final_return}."
     elif summary.reward_per_step:
-        yield f"Mean reward{unit} a step: {summary.reward_per_step}." + " No episode has ended." * (not problem.endless)
+        yield f"Mean reward{unit} a step: {summary.reward_per_step}." + (
+            " No episode has ended." if not problem.endless else ""
+        )
     if summary.recent and (problem.endless or problem.info):
         units = {"reward": with_space(problem.reward_unit)}
         numbers = ", ".join(f"{name} {value:,.4g}{units.get(name, '')}" for name, value in summary.recent.items())

@@ -26,7 +26,8 @@ class Tally(NamedTuple):
 
 
 def _of_block(actions: Array, rewards: Array, choices: int) -> Tally:
-    runs, played = actions.shape[1], ~np.isnan(rewards)
+    runs = actions.shape[1]
+    played = ~np.isnan(rewards)
     if np.any((actions[played] < 0) | (actions[played] >= choices)):
         raise InputError("The recording is damaged: it holds an action outside its own space.")
     cells, rewards = (actions + np.arange(runs) * choices)[played], rewards[played]

@@ -40,7 +40,7 @@ class Checked:
 
     def __str__(self) -> str:
         tried = f", tried as {'; '.join(self.pairings)}" if self.pairings else ""
-        lines = (f"  {one.status:<7}  {one.check}{': ' * bool(one.detail)}{one.detail}" for one in self.findings)
+        lines = (f"  {one.status:<7}  {one.check}: {one.detail}".removesuffix(": ") for one in self.findings)
         return "\n".join([f"The {self.role} {self.name}{tried}", *lines])
 
 
@@ -79,7 +79,7 @@ def _checks(subject: PluginRef) -> dict[str, Callable[[Trial], None]]:
 def _finding(name: str, check: Callable[[Trial], None], trials: list[Trial]) -> Finding:
     skips = []
     for trial in trials:
-        where = f"As {trial.pairing.plugins.title}: " * (len(trials) > 1)
+        where = f"As {trial.pairing.plugins.title}: " if len(trials) > 1 else ""
         try:
             with np.errstate(all="ignore"):
                 check(trial)
@@ -147,10 +147,13 @@ def check(
     steps: the length of each trial run. It should be enough for the agent to learn something.
     interpret: leave out the comparison with compiled code.
     """
-    own, given = discovery.gather(plugins), {"environment": environment, "policy": policy, "agent": agent}
-    length, key = count(steps, "steps", 4, 1_000_000), count(seed, "seed", 0, MOST_SEED)
+    own = discovery.gather(plugins)
+    given = {"environment": environment, "policy": policy, "agent": agent}
+    length = count(steps, "steps", 4, 1_000_000)
+    key = count(seed, "seed", 0, MOST_SEED)
     subjects = _subjects(plugin, own, [role for role, one in given.items() if one is None])
-    own, checked = (*own, *subjects), []
+    own = (*own, *subjects)
+    checked = []
     partners = {role: discovery.find(role, one, own) for role, one in given.items() if one is not None}
     for subject in subjects:
         subject.require_sound()

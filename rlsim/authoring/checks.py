@@ -37,7 +37,8 @@ def within_spaces(trial: Trial) -> None:
     if trial.role != "environment":
         return
     problem = trial.reference.problem
-    space, names = problem.observations, spaces.element_names(problem.observations)
+    space = problem.observations
+    names = spaces.element_names(problem.observations)
     bounds = np.array([(element.low, element.high) for element in space.elements]).T
     low, high = bounds if spaces.is_integer(space) else bounds.astype(space.dtype)  # rounded as the values are
     for run in range(trial.reference.runs):
@@ -45,8 +46,9 @@ def within_spaces(trial: Trial) -> None:
         for observations in (one.reshape(len(steps), -1) for one in (steps.observation, steps.next_observation)):
             for step, element in np.argwhere((observations < low) | (observations > high))[:1]:
                 raise Failed(
-                    f"At step {step}, the observation's {names[element] or element} is {observations[step, element]!s}, "
-                    f"outside {low[element]:g} to {high[element]:g}. Widen the Dimension in describe(), or clip it."
+                    f"At step {step}, the observation's {names[element] or element} is "
+                    f"{observations[step, element]!s}, outside {low[element]:g} to {high[element]:g}. "
+                    "Widen the Dimension in describe(), or clip it."
                 )
         if problem.binary_rewards and not np.isin(steps.reward, (0, 1)).all():
             raise Failed("A reward is neither 0 nor 1. Remove binary_rewards from the Problem.")

@@ -66,7 +66,8 @@ def pairings(
     subject: PluginRef, partners: Mapping[str, PluginRef], settings: Mapping[str, Any], own: tuple[PluginRef, ...]
 ) -> list[Pairing]:
     """One for each kind of problem that the plugin accepts. Raises the first refusal if it accepts none."""
-    chosen, refusals = {**partners, subject.role: subject}, []
+    chosen = {**partners, subject.role: subject}
+    refusals = []
     found: dict[Any, Pairing] = {}
     for environment, policy in _candidates(subject, chosen):
         try:
@@ -83,8 +84,10 @@ def pairings(
             break
     if not found:
         unnamed = [f"`{role}=`" for role in ("environment", "policy") if role not in chosen]
-        hint = f" To check it with a partner of your own, give {' or '.join(unnamed)}." * (
-            subject.role != "environment"
+        hint = (
+            f" To check it with a partner of your own, give {' or '.join(unnamed)}."
+            if subject.role != "environment"
+            else ""
         )
         raise InputError(f"{refusals[0]}{hint if unnamed else ''}")
     return list(found.values())

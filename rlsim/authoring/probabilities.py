@@ -32,7 +32,8 @@ def _situations(trial: Trial) -> Iterator[tuple[int, Policy, tuple[Any, Any, Arr
 
 def _check_table(policy: Policy, situation: tuple[Any, Any, Array]) -> None:
     if defines(policy, "probabilities") and len(policy.listed_actions()):
-        table, allowed = np.array(policy.probabilities(*situation), np.float64), situation[2]
+        table = np.array(policy.probabilities(*situation), np.float64)
+        allowed = situation[2]
         if table.shape != (len(policy.listed_actions()),) or not (
             table.min() >= 0 and abs(table.sum() - 1) < _ROUNDING
         ):
@@ -41,14 +42,15 @@ def _check_table(policy: Policy, situation: tuple[Any, Any, Array]) -> None:
             raise Failed("probabilities() gives a chance to an action that is not allowed. Multiply by `allowed`.")
 
 
-def _check_masses(counts: collections.Counter[Any], claims: dict[Any, float]) -> None:
+def _check_masses(counts: collections.Counter[Any], stated_of: dict[Any, float]) -> None:
     for action, count in counts.items():
-        claim, shown = min(max(claims[action], 0.0), 1.0), action[0] if len(action) == 1 else action
+        stated = min(max(stated_of[action], 0.0), 1.0)
+        shown = action[0] if len(action) == 1 else action
         # Only actions that were drawn are looked at, so the first draw of each is no evidence.
-        too_often = count > 1 and bdtrc(count - 2, _DRAWS - 1, claim) < _FLUKE
-        if too_often or bdtr(count, _DRAWS, claim) < _FLUKE or not 0 < claims[action] < 1 + _ROUNDING:
+        too_often = count > 1 and bdtrc(count - 2, _DRAWS - 1, stated) < _FLUKE
+        if too_often or bdtr(count, _DRAWS, stated) < _FLUKE or not 0 < stated_of[action] < 1 + _ROUNDING:
             raise Failed(
-                f"act() gives the action {shown} the probability {claims[action]:.4g}, but takes it in "
+                f"act() gives the action {shown} the probability {stated_of[action]:.4g}, but takes it in "
                 f"{count / _DRAWS:.1%} of {_DRAWS:,} draws. {_EXACT}"
             )
 
@@ -58,7 +60,8 @@ def _check_density(actions: Array, densities: Array) -> None:
     pilot, rest = np.split(actions, [_DRAWS // 3])
     distances = np.abs((pilot - pilot[densities[: len(pilot)].argmax()]) / (pilot.std(axis=0) + 1e-300)).max(axis=1)
     near = pilot[distances.argsort()[: len(pilot) // 3]]
-    low, high = near.min(axis=0), near.max(axis=0)
+    low = near.min(axis=0)
+    high = near.max(axis=0)
     shares = ((low <= rest) & (rest <= high)).all(axis=1) / densities[len(pilot) :] / np.prod((high - low)[high > low])
     if not abs(shares.mean() - 1) <= max(0.25, 6 * shares.std() / np.sqrt(len(rest))):
         raise Failed(
@@ -69,30 +72,32 @@ def _check_density(actions: Array, densities: Array) -> None:
 
 def _check_draws(trial: Trial, policy: Policy, situation: tuple[Any, Any, Array]) -> bool:
     """Returns whether the policy gives probabilities at all."""
-    counts, claims, draws = collections.Counter[Any](), dict[Any, float](), []
+    counts = collections.Counter[Any]()
+    stated_of = dict[Any, float]()
+    draws = []
     asks = not policy.greedy and (
         defines(policy, "probability") or (defines(policy, "probabilities") and policy.problem.choices)
     )
     for draw in range(_DRAWS):
-        action, claim = actor_for(policy).act(*situation, trial.rng(trial.steps + draw, POLICY))
-        if np.isnan(claim):
+        action, stated = actor_for(policy).act(*situation, trial.rng(trial.steps + draw, POLICY))
+        if np.isnan(stated):
             return False
         action = np.array(action, spaces.zeros(policy.problem.actions).dtype)
         key = tuple(action.reshape(-1).tolist())
-        if key not in claims:
+        if key not in stated_of:
             given = action.item() if policy.problem.choices else action.reshape(-1)
-            claims[key] = policy.probability(*situation, given) if asks and len(claims) < 50 else claim
-        if abs(claim - claims[key]) > _ROUNDING * abs(claim):
+            stated_of[key] = policy.probability(*situation, given) if asks and len(stated_of) < 50 else stated
+        if abs(stated - stated_of[key]) > _ROUNDING * abs(stated):
             raise Failed(
-                f"The action {action} is given both the probability {claim:.4g} and {claims[key]:.4g}. {_EXACT}"
-                + " probability() and probabilities() must agree with act()." * bool(asks)
+                f"The action {action} is given both the probability {stated:.4g} and {stated_of[key]:.4g}. {_EXACT}"
+                + (" probability() and probabilities() must agree with act()." if asks else "")
             )
         counts[key] += 1
         draws.append(key)
     if spaces.is_integer(policy.problem.actions) or len(counts) < _DRAWS - 10:
-        _check_masses(counts, claims)
+        _check_masses(counts, stated_of)
     else:
-        _check_density(np.array(draws), np.array([claims[key] for key in draws]))
+        _check_density(np.array(draws), np.array([stated_of[key] for key in draws]))
     return True
 
 
@@ -114,15 +119,17 @@ def true_gradient(trial: Trial) -> None:
         assert isinstance(policy, GradientPolicy)
         action = np.array(policy.act(memory, observation, allowed, trial.rng(step, POLICY))[0])
         taken = (observation, allowed, action.item() if policy.problem.choices else action)
-        gradient, direction = np.zeros(policy.size), trial.rng(step, POLICY_START).randoms(policy.size) - 0.5
+        gradient = np.zeros(policy.size)
+        direction = trial.rng(step, POLICY_START).randoms(policy.size) - 0.5
         policy.add_gradient(memory, *taken, 1.0, 0.0, gradient)
-        nudge, heights = 1e-3 / np.linalg.norm(direction), []
+        nudge = 1e-3 / np.linalg.norm(direction)
+        heights = []
         for change in (nudge, -2 * nudge):
             memory = policy.ascend(memory, change * direction)
             heights.append(policy.log_probability(memory, *taken))
-        slope, claim = (heights[0] - heights[1]) / (2 * nudge), gradient @ direction
-        if not close(slope, claim, 0.02):
+        slope, stated = (heights[0] - heights[1]) / (2 * nudge), gradient @ direction
+        if not close(slope, stated, 0.02):
             raise Failed(
                 f"Before step {step}: along one direction, log_probability() has the slope {slope:.4g}, but "
-                f"add_gradient() gives {claim:.4g}. Add the gradient of the log-probability, in the order of ascend()."
+                f"add_gradient() gives {stated:.4g}. Add the gradient of the log-probability, in the order of ascend()."
             )

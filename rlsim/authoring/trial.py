@@ -71,7 +71,7 @@ def field_that_differs(ours: dict[str, Array], theirs: dict[str, Array], toleran
     for path in sorted(ours.keys() & theirs.keys()):
         if not close(ours[path], theirs[path], tolerance).all():
             role, field = path.split("/", 1)
-            return f"the {role}'s {HELD.get(role, 'field')}" + f".{field}" * (field != "value")
+            return f"the {role}'s {HELD.get(role, 'field')}" + (f".{field}" if field != "value" else "")
     return None
 
 

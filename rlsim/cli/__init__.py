@@ -33,13 +33,17 @@ class _Commands(click.Group):
         try:
             return super().invoke(context)
         except InputError as error:
-            status, message = 2, f"Error: {error}"
+            status = 2
+            message = f"Error: {error}"
         except RunError as error:
-            status, message = 1, f"Error: {error}"
+            status = 1
+            message = f"Error: {error}"
         except MemoryError as error:
-            status, message = 2, f"Error: This machine has too little memory for that. {error}"
+            status = 2
+            message = f"Error: This machine has too little memory for that. {error}"
         except KeyboardInterrupt as error:
-            status, message = 130, str(error) if isinstance(error, Interrupted) else "Interrupted."
+            status = 130
+            message = str(error) if isinstance(error, Interrupted) else "Interrupted."
         click.echo(with_flags(message), err=True)
         raise SystemExit(status)
 

@@ -8,7 +8,7 @@ from rlsim.contract.shell import command_line
 
 _FLAGS = {"out": "-o", "start_from": "--from", "plugins": "--plugin"}
 _OPTION = re.compile(r"`([a-z_]+)=(True|'[^'`]*')?`")
-_CALL = re.compile(r"`rlsim\.([a-z]+\('[^`]*\))`")
+_CALL = re.compile(r"`rlsim\.([a-z]+\([^`]*\))`")
 
 
 def option_words(name: str, value: Any = True) -> list[str]:

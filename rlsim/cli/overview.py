@@ -9,27 +9,13 @@ if TYPE_CHECKING:
     from rlsim import Recording
 
 
-def _settings(recording: "Recording") -> list[str]:
-    from rlsim.loading.values import as_typed
-
-    header, lines = recording.header, []
-    for role, plugin in header.plugins.items():
-        lines.append(
-            f"{role:<12} {plugin.name}  {' '.join(f'{key}={as_typed(value)}' for key, value in plugin.settings.items())}"
-        )
-    if header.origin:
-        lines.append(f"{'from':<12} {header.origin.get('file')}, step {header.origin.get('step')}")
-    for fork in header.forks:
-        changes = [f"{key}={as_typed(value)}" for key, value in fork.settings.items()]
-        forced = [] if fork.action is None else [f"action {as_typed(fork.action)} forced"]
-        lines.append(f"{'fork':<12} at step {fork.step:,}: {' '.join([*changes, *forced]) or 'no change'}")
-    return [line.rstrip() for line in lines]
-
-
 def print_overview(recording: "Recording", as_json: bool, detailed: bool = False) -> None:
+    from rlsim.analysis.formatting import describe_settings, describe_size
     from rlsim.storage.header import jsonable
 
-    header, summary, status = recording.header, recording.summary(), recording.status
+    header = recording.header
+    summary = recording.summary()
+    status = recording.status
     if as_json:
         experiment = jsonable(header)
         facts = {"file": recording.path, "status": status, "complete": recording.complete, "seed": header.seed}
@@ -39,23 +25,23 @@ def print_overview(recording: "Recording", as_json: bool, detailed: bool = False
         )
         return
     names = " + ".join(plugin.name for plugin in header.plugins.values()) or "Another program's loop"
-    size = f"{summary.steps:,} steps" + f" and {summary.episodes:,} episodes" * bool(summary.episodes)
-    seed = "" if header.seed is None else f", seed {header.seed}"
-    say(f"{names}: {size} in {summary.runs:,} run{'s' * (summary.runs > 1)}{seed}.")
+    say(f"{names}: {describe_size(recording)}.")
     if detailed:
-        say(*_settings(recording), "")
+        say(*(" ".join([f"{kind:<12}", which, *settings]) for kind, which, settings in describe_settings(header)), "")
     say(summary, f"Recorded in {recording.path} ({recording.path.stat().st_size / 1e6:,.1f} MB).")
     resumable = bool(header.plugins)
     if status == "live":
         say("It is still being written.")
     elif status == "killed":
         say(
-            "Its writer was killed. `rlsim recover` makes it an ordinary file." + " `rlsim resume` goes on." * resumable
+            "Its writer was killed. `rlsim recover` makes it an ordinary file."
+            + (" `rlsim resume` goes on." if resumable else "")
         )
     elif not recording.complete:
         say(f"It stopped short of its {header.budget}. `rlsim resume` goes on.")
 
 
 def suggest_next(recording: "Recording") -> None:
-    path, own = recording.path, option_words("plugins", recording.experiment.plugin_files())
+    path = recording.path
+    own = option_words("plugins", recording.experiment.plugin_files())
     suggest(("replay", path), ("explain", path, "--step", int(recording.lengths[0]) - 1, *own), ("verify", path, *own))

@@ -26,7 +26,8 @@ class _Meter:
     def note(self, commit: "Commit") -> str:
         now = time.monotonic()
         self._first = self._first or (now, commit)
-        before, self._before = (self._before or self._first)[1], (now, commit)
+        before = (self._before or self._first)[1]
+        self._before = (now, commit)
         if commit.episodes > before.episodes:
             self._reward = (
                 f"return {(commit.ended_reward - before.ended_reward) / (commit.episodes - before.episodes):,.4g}"

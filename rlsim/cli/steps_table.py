@@ -20,7 +20,8 @@ def steps_as_data(recording: "Recording", run: int, episode: int | str | None, s
 def print_steps(recording: "Recording", run: int, episode: int | str | None, steps: slice | None) -> None:
     from rlsim.contract.spaces import Discrete, element_names
 
-    problem, (which, rows) = recording.problem, recording.pick(run, episode, steps, _LATEST)
+    problem = recording.problem
+    (which, rows) = recording.pick(run, episode, steps, _LATEST)
     say(f"Run {run}, {'' if which is None else f'episode {which:,}, '}steps {rows.start:,} to {rows.stop - 1:,}.")
     total = 0.0
     for block in recording.transition_blocks(run, rows):
@@ -40,7 +41,7 @@ def print_steps(recording: "Recording", run: int, episode: int | str | None, ste
         columns += [(name, [*map(number, values.tolist())]) for name, values in numbers.items()]
         ends = zip(block.terminated, block.truncated, strict=True)
         columns.append(
-            ("", ["terminated" if terminated else "truncated" * int(truncated) for terminated, truncated in ends])
+            ("", ["terminated" if terminated else "truncated" if truncated else "" for terminated, truncated in ends])
         )
         print_table(
             [head for head, _ in columns], zip(*(cells for _, cells in columns), strict=True), left=[len(columns) - 1]

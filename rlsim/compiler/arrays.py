@@ -49,7 +49,8 @@ def address(code: Code, array: Value, indices: list[Any]) -> Any:
 
 
 def get(code: Code, kind: Any, pointer: Any) -> Value:
-    slot, dtype = code.b.load(pointer, typ=_element_type(kind)), np.dtype(kind)
+    slot = code.b.load(pointer, typ=_element_type(kind))
+    dtype = np.dtype(kind)
     if kind is np.uint64 and code.checks:
         code.doubt(code.compare(slot, "<", 0), Doubt.OVERFLOW)
     if dtype.kind == "b":
@@ -79,7 +80,8 @@ def require_writeable(array: Value) -> None:
 
 def new(code: Code, kind: Any, shape: list[Any], zeroed: bool = True) -> Value:
     """Unless it is `zeroed`, the caller must set every element."""
-    b, size = code.b, DOUBLE(8)
+    b = code.b
+    size = DOUBLE(8)
     for length in shape:
         code.fail_if(code.compare(length, "<", 0))
         size = b.fmul(size, b.sitofp(code.most(length, WORD(1)), DOUBLE))

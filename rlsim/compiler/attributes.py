@@ -11,17 +11,7 @@ from rlsim.compiler.emitter import Code, Raises, Unsupported, Value, integer, li
 from rlsim.compiler.functions import COMPILERS, class_of
 from rlsim.compiler.library import REPLACEMENTS
 from rlsim.compiler.numpy_functions import transposed
-from rlsim.compiler.types import (
-    PYTHON_KINDS,
-    Array,
-    Constant,
-    Foreign,
-    Mutable,
-    Number,
-    Sequence,
-    Struct,
-    is_tuple,
-)
+from rlsim.compiler.types import PYTHON_KINDS, Array, Constant, Foreign, Mutable, Number, Sequence, Struct, is_tuple
 
 RANDOM = "it draws random numbers that the seed does not control, so the run cannot be repeated. Use rng"
 _CHANGE_IN_PLACE = ("sort", "partition", "put", "resize", "compress")  # unlike NumPy's functions of these names

@@ -77,7 +77,9 @@ def _patched(code: CodeType, causes: list[tuple[int, str]]) -> CodeType:
 
 
 def _trace_super(runner: Any, state: Any, instruction: Any) -> None:
-    this, _, _ = state.pop(), state.pop(), state.pop()
+    this = state.pop()
+    _ = state.pop()
+    _ = state.pop()
     state.push(this)
     runner.op_LOAD_ATTR(state, instruction)
 
@@ -214,7 +216,8 @@ def _fold_yields(blocks: dict[int, list[Instruction]]) -> None:
         body = blocks[label]
         body[-1] = end if body[-1].name == "return" else body[-1]
         if (at := next((at for at, one in enumerate(body) if one.name == "yield"), None)) is not None:
-            line, rest = body[at].line, max(blocks) + 1
+            line = body[at].line
+            rest = max(blocks) + 1
             blocks[rest] = [Instruction("constant", body[at].target, (), None, line), *body[at + 1 :]]
             body[at:] = [
                 Instruction("call", "$pair", (STEP, STATE, *body[at].operands), (False, ()), line),
@@ -231,8 +234,10 @@ def successors(body: list[Instruction]) -> tuple[int, ...]:
 
 def _in_order(blocks: dict[int, list[Instruction]]) -> list[int]:
     """Reverse postorder."""
-    order, entry = [], min(blocks)
-    seen, stack = {entry}, [(entry, list(successors(blocks[entry])))]
+    order = []
+    entry = min(blocks)
+    seen = {entry}
+    stack = [(entry, list(successors(blocks[entry])))]
     while stack:
         label, waiting = stack[-1]
         if not waiting:
@@ -256,7 +261,8 @@ def _loops(blocks: dict[int, list[Instruction]]) -> dict[int, set[int]]:
             predecessors[following].append(label)
     loops: dict[int, set[int]] = {}
     for last, header in _back_edges(blocks):
-        inside, waiting = loops.setdefault(header, {header}), [last]
+        inside = loops.setdefault(header, {header})
+        waiting = [last]
         while waiting:
             if (label := waiting.pop()) not in inside:
                 inside.add(label)

@@ -76,7 +76,8 @@ def names_reached(function: FunctionType) -> frozenset[str]:
 
 def _names_reached(function: FunctionType) -> frozenset[str]:
     names: set[str] = set()
-    seen, waiting = set(), [(function, frozenset[str]())]
+    seen = set()
+    waiting = [(function, frozenset[str]())]
     while waiting:
         value, used = item = waiting.pop()
         if item in seen:
@@ -101,7 +102,8 @@ def methods_reached(
 
     A method comes with the versions that it overrides, which `super()` may reach.
     """
-    methods, own = {}, set(dir(cls))
+    methods = {}
+    own = set(dir(cls))
     waiting = own & names
     while waiting:
         name = waiting.pop()

@@ -43,7 +43,11 @@ from rlsim.compiler.types import (
 if TYPE_CHECKING:
     from rlsim.compiler.routines import Compiler, Routine
 
-WORD, DOUBLE, POINTER, BIT, BYTE = ir.IntType(64), ir.DoubleType(), ir.PointerType(), ir.IntType(1), ir.IntType(8)
+WORD = ir.IntType(64)
+DOUBLE = ir.DoubleType()
+POINTER = ir.PointerType()
+BIT = ir.IntType(1)
+BYTE = ir.IntType(8)
 SLOTS = {"i": WORD, "f": DOUBLE, "p": POINTER}
 
 _WEIGHTS = [1, 2000]  # of failing, and of going on
@@ -212,7 +216,8 @@ class Code:
             self.b.position_at_end(after)
 
     def when(self, condition: Any) -> contextlib.AbstractContextManager[None]:
-        body, after = self.function.append_basic_block(), self.function.append_basic_block()
+        body = self.function.append_basic_block()
+        after = self.function.append_basic_block()
         self.b.cbranch(condition, body, after)
         return self._branch(body, after, after)
 
@@ -293,16 +298,15 @@ class Code:
 
     def data(self, content: bytes) -> Any:
         """A pointer to constant bytes."""
-        module, name = self.compiler.declarations, f"data.{hashlib.sha256(content).hexdigest()[:16]}"
+        module = self.compiler.declarations
+        name = f"data.{hashlib.sha256(content).hexdigest()[:16]}"
         if name not in module.globals:
             constant = ir.Constant(ir.ArrayType(BYTE, len(content)), bytearray(content))
             variable = ir.GlobalVariable(module, constant.type, name)
-            variable.initializer, variable.global_constant, variable.linkage, variable.align = (
-                constant,
-                True,
-                "private",
-                8,
-            )
+            variable.initializer = constant
+            variable.global_constant = True
+            variable.linkage = "private"
+            variable.align = 8
             variable.type = POINTER
         return module.globals[name]
 
@@ -351,8 +355,8 @@ class Code:
                 )
             case Number(kinds):
                 tag = value.slots[0] if len(own.kinds) > 1 else WORD(KINDS.index(own.kinds[0]))
-                slots = [tag] * (len(kinds) > 1) + [self.integer_slot(value)] * (
-                    not all(one in FLOAT_KINDS for one in kinds)
+                slots = ([tag] if len(kinds) > 1 else []) + (
+                    [self.integer_slot(value)] if not all(one in FLOAT_KINDS for one in kinds) else []
                 )
                 return Value(goal, (*slots, self.real(value)) if goal.slots.endswith("f") else tuple(slots))
             case Struct():

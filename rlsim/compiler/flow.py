@@ -52,7 +52,10 @@ class Flow:
     def __init__(
         self, code: Code, source: Source, graph: Graph, arguments: list[Value], assumed: dict[Any, Type]
     ) -> None:
-        self.code, self.source, self.graph, self.assumed = code, source, graph, assumed
+        self.code = code
+        self.source = source
+        self.graph = graph
+        self.assumed = assumed
         self.instructions = Instructions(code, source, arguments)
         self.stale = False
         self.incomplete = False  # an instruction was left out
@@ -82,7 +85,9 @@ class Flow:
 
     def _merge(self, edges: list[_Edge], names: list[str], changing: dict[str, Type]) -> tuple[Variables, Variables]:
         """Starts a block that the edges lead to. Returns its variables, and those of them that are phis."""
-        block, merged, phis = self.code.function.append_basic_block(), {}, {}
+        block = self.code.function.append_basic_block()
+        merged = {}
+        phis = {}
         self.code.b.position_at_end(block)
         for name in names:
             values = [edge.variables.get(name) or blank(UNBOUND) for edge in edges]
@@ -105,7 +110,9 @@ class Flow:
         self.code.b.branch(block)
 
     def _enter(self, label: int) -> Variables:
-        edges, names, code = self._edges.pop(label), self.graph.live[label], self.code
+        edges = self._edges.pop(label)
+        names = self.graph.live[label]
+        code = self.code
         if label not in self.graph.loops:
             if len(edges) > 1:
                 return self._merge(edges, names, {})[0]

@@ -9,19 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rlsim.compiler import callbacks, numbers, operators, sequences
-from rlsim.compiler.emitter import (
-    NULL,
-    WORD,
-    Code,
-    Raises,
-    Unsupported,
-    Value,
-    integer,
-    literal,
-    struct,
-    unsupported,
-)
+from rlsim.compiler import arithmetic, callbacks, numbers, operators, sequences
+from rlsim.compiler.emitter import NULL, WORD, Code, Raises, Unsupported, Value, integer, literal, struct, unsupported
 from rlsim.compiler.library import REPLACEMENTS, builtins
 from rlsim.compiler.numbers import as_index
 from rlsim.compiler.sequences import Generator, View, as_sequence, is_a, iterator
@@ -69,7 +58,7 @@ def _of_numbers(function: Any, code: Code, *values: Value) -> Value:
         return code.compiler.call(code, builtins.logarithm, *values)
     if len(values) != (2 if function in (math.atan2, math.hypot, math.pow, math.fmod, math.copysign) else 1):
         raise Declined
-    return numbers.apply(code, function, *(_number(code, function, value) for value in values))
+    return arithmetic.apply(code, function, *(_number(code, function, value) for value in values))
 
 
 def _convert(kind: Any, code: Code, value: Value) -> Value:
@@ -82,7 +71,7 @@ def _convert(kind: Any, code: Code, value: Value) -> Value:
     return numbers.cast(code, _number(code, kind, value), kind)
 
 
-for _function in numbers.RULES:
+for _function in arithmetic.RULES:
     if getattr(_function, "__module__", "") == "math":
         compiles(_function)(functools.partial(_of_numbers, _function))
 for _kind in KINDS:
@@ -108,7 +97,7 @@ def unpack_one(code: Code, sequence: Value) -> Value:
 @compiles(round)
 def _round(code: Code, value: Value, digits: Value = NULL) -> Value:
     if digits.type == NONE:
-        return numbers.apply(code, round, _number(code, round, value))
+        return arithmetic.apply(code, round, _number(code, round, value))
     return code.compiler.call(code, builtins.round_to, _number(code, round, value), digits)
 
 
@@ -118,7 +107,8 @@ def _extreme(function: Any, code: Code, *values: Value, **keywords: Value) -> Va
     candidates = values[0].fields if len(values) == 1 else values
     if keywords:
         return code.compiler.call(code, REPLACEMENTS[function], struct(tuple, candidates), **keywords)
-    best, beats = candidates[0], operator.gt if function is max else operator.lt
+    best = candidates[0]
+    beats = operator.gt if function is max else operator.lt
     for value in candidates[1:]:
         best = code.select(operators.bit(code, operators.apply(code, beats, value, best)), value, best)
     return best
@@ -145,7 +135,7 @@ def _range(code: Code, first: Value, stop: Value | None = None, step: Value | No
         integer(as_index(code, code.present(one))) for one in ([literal(0), first] if stop is None else [first, stop])
     ]
     stride = WORD(1) if step is None else as_index(code, code.present(step))
-    distance = ends[1] if stop is None else numbers.apply(code, operator.sub, ends[1], ends[0])
+    distance = ends[1] if stop is None else arithmetic.apply(code, operator.sub, ends[1], ends[0])
     return struct(range, [ends[0], integer(stride), integer(sequences.count_steps(code, distance.slots[0], stride))])
 
 

@@ -21,7 +21,10 @@ def _is_basic(index: Value) -> bool:
 def _basic(code: Code, array: Value, indices: list[Value]) -> tuple[Any, Value | None]:
     """Where integers, slices and None lead: a pointer, and unless that is to one element, a view."""
     axes = list(zip(arrays.shape_of(array), code.strides(array), strict=True))
-    start, shape, strides, contiguous = WORD(0), list[Any](), list[Any](), array.type.contiguous
+    start = WORD(0)
+    shape = list[Any]()
+    strides = list[Any]()
+    contiguous = array.type.contiguous
     for index in indices:
         if index.type == NONE:
             shape.append(WORD(1))

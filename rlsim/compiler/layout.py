@@ -198,7 +198,7 @@ def pack(kind: Type, value: Any, address: Callable[[Any, bool], int]) -> Iterato
     match kind:
         case Number(kinds):
             own = _kind_of(value)
-            yield from [KINDS.index(own)] * (len(kinds) > 1)
+            yield from ([KINDS.index(own)] if len(kinds) > 1 else [])
             if not all(one in FLOAT_KINDS for one in kinds):
                 yield 0 if own in FLOAT_KINDS else int(value)
             if kind.slots.endswith("f"):
@@ -242,7 +242,8 @@ def unpack(kind: Type, words: Iterator[int]) -> Any:
             integer_slot = slots[len(kinds) > 1]
             return own(integer_slot)
         case Array():
-            dtype, address = np.dtype(kind.kind), next(words)
+            dtype = np.dtype(kind.kind)
+            address = next(words)
             shape = tuple(itertools.islice(words, kind.rank))
             strides = None if kind.contiguous else tuple(next(words) * dtype.itemsize for _ in shape)
             data = address, not kind.writeable

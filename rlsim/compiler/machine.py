@@ -30,10 +30,12 @@ def _target() -> Any:
 def object_code(text: str) -> bytes:
     target = _target()
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        module.triple, module.data_layout = target.triple, str(target.target_data)
+        module.triple = target.triple
+        module.data_layout = str(target.target_data)
         module.verify()
         tuning = llvm.create_pipeline_tuning_options(speed_level=3)
-        tuning.loop_vectorization, tuning.slp_vectorization = True, False
+        tuning.loop_vectorization = True
+        tuning.slp_vectorization = False
         # Loops here are short, so wider or unrolled versions would rarely run, and would be slow to compile.
         tuning.loop_interleaving = tuning.loop_unrolling = False
         builder = llvm.create_pass_builder(target, tuning)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rlsim.compiler import arrays, conversions, numbers, operators
+from rlsim.compiler import arithmetic, arrays, conversions, numbers, operators
 from rlsim.compiler.emitter import NULL, WORD, Code, Raises, Value, literal
 from rlsim.compiler.functions import Declined, compiles
 from rlsim.compiler.library import ndarrays
@@ -51,7 +51,7 @@ def _ufunc(function: Any, code: Code, *values: Value) -> Value:
     return operators.elementwise(code, _OPERATORS.get(function, function), *values)
 
 
-for _function in (*numbers.RULES, *_OPERATORS):
+for _function in (*arithmetic.RULES, *_OPERATORS):
     if isinstance(_function, np.ufunc):
         compiles(_function)(functools.partial(_ufunc, _function))
 
@@ -96,11 +96,13 @@ def _ravel(code: Code, values: Value, /) -> Value:
 
 @compiles(np.reshape, (np.ndarray, "reshape"))
 def _reshape(code: Code, values: Value, *shape: Value) -> Value:
-    array, b = _array(code, values), code.b
+    array = _array(code, values)
+    b = code.b
     if not array.type.contiguous or not shape:
         raise Declined
     given = [field for one in shape for field in (one.fields if is_tuple(one.type) else [one])]
-    lengths, size = [_lengths(code, one)[0] for one in given], arrays.size_of(code, array)
+    lengths = [_lengths(code, one)[0] for one in given]
+    size = arrays.size_of(code, array)
     free = [axis for axis, one in enumerate(given) if one.type.literal == -1][:1]
     product = WORD(1)
     for length in (length for axis, length in enumerate(lengths) if axis not in free):
@@ -116,7 +118,8 @@ def _reshape(code: Code, values: Value, *shape: Value) -> Value:
 def transposed(code: Code, array: Value, axes: list[int]) -> Value:
     if axes == sorted(axes):
         return array
-    shape, strides = arrays.shape_of(array), code.strides(array)
+    shape = arrays.shape_of(array)
+    strides = code.strides(array)
     return arrays.view(array.type, array.slots[0], [shape[axis] for axis in axes], [strides[axis] for axis in axes])
 
 
@@ -126,8 +129,10 @@ def _result_type(code: Code, *dtypes: Value) -> Value:
 
 
 def _reduce(function: Any, code: Code, a: Value, axis: Value = NULL, *, keepdims: Value = literal(False)) -> Value:  # noqa: B008
-    array, keep = _array(code, a), getattr(keepdims.type, "literal", None)
-    rank, place = array.type.rank, getattr(axis.type, "literal", None)
+    array = _array(code, a)
+    keep = getattr(keepdims.type, "literal", None)
+    rank = array.type.rank
+    place = getattr(axis.type, "literal", None)
     if keep is None or (place is None and (axis.type != NONE or keep)) or (rank == 1 and keep):
         raise Declined
     if place is not None and not -rank <= place < rank:

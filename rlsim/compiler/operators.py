@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rlsim.compiler import arrays, conversions, indexing, numbers, sequences
+from rlsim.compiler import arithmetic, arrays, conversions, indexing, numbers, sequences
 from rlsim.compiler.emitter import BIT, WORD, Code, Raises, Unsupported, Value, literal, struct, unsupported
 from rlsim.compiler.library import builtins, ndarrays
 from rlsim.compiler.sequences import is_a, is_list
@@ -178,11 +178,11 @@ def elementwise(code: Code, function: Any, *operands: Value) -> Value:
     given = [code.present(one) for one in operands]
     given = [one if isinstance(one.type, Number) else conversions.as_array(code, one) for one in given]
     if any(isinstance(one.type, Array) for one in given):
-        return arrays.elementwise(code, functools.partial(numbers.apply, code, function), *given)
+        return arrays.elementwise(code, functools.partial(arithmetic.apply, code, function), *given)
 
     def compute(*values: Value) -> Value:
         weak = all(numbers.kind_of(one) in PYTHON_KINDS for one in values)
-        return numbers.apply(code, function, *(numbers.as_numpy(code, one) if weak else one for one in values))
+        return arithmetic.apply(code, function, *(numbers.as_numpy(code, one) if weak else one for one in values))
 
     return numbers.by_kind(code, given, compute)
 
@@ -197,7 +197,7 @@ def _in_place(code: Code, function: Any, target: Value, other: Value) -> Value:
     if isinstance(target.type, Array):
         arrays.require_writeable(target)
         if function in _KEEP_FLOATS and target.type.kind is np.float64 and _fits(other, target):  # with no temporary
-            compute = functools.partial(numbers.apply, code, function)
+            compute = functools.partial(arithmetic.apply, code, function)
             arrays.fill(code, target, compute, target, arrays.apart_from(code, target, other))
             return target
         result = apply(code, function, target, other)
@@ -217,18 +217,19 @@ def _in_place(code: Code, function: Any, target: Value, other: Value) -> Value:
 
 def _on_sequences(code: Code, function: Any, first: Value, second: Value) -> Value | None:
     if is_tuple(first.type) and is_tuple(second.type):
-        if function in numbers.COMPARISONS:
+        if function in arithmetic.COMPARISONS:
             return _compare_tuples(code, function, first, second)
         if function is operator.add:
             return struct(tuple, [*first.fields, *second.fields])
     if function is operator.add and is_list(first) and is_list(second):
         return code.compiler.call(code, builtins.joined, first, second)
-    for values, times in ((first, second), (second, first)) if function is operator.mul else ():
-        if isinstance(times.type, Number) and set(times.type.kinds) <= {int, np.int64}:
-            if is_list(values):
-                return code.compiler.call(code, builtins.repeated, values, times)
-            if is_tuple(values.type) and times.type.literal is not None:
-                return struct(tuple, values.fields * times.type.literal)
+    if function is operator.mul:
+        for values, times in ((first, second), (second, first)):
+            if isinstance(times.type, Number) and set(times.type.kinds) <= {int, np.int64}:
+                if is_list(values):
+                    return code.compiler.call(code, builtins.repeated, values, times)
+                if is_tuple(values.type) and times.type.literal is not None:
+                    return struct(tuple, values.fields * times.type.literal)
     if function in (operator.add, operator.mod) and (is_text(first.type) or FORMATTED in (first, second)):
         return FORMATTED
     if function is operator.add and is_a(first, slice):  # which stands in for a field of an f-string
@@ -261,7 +262,7 @@ def apply(code: Code, function: Any, *operands: Value) -> Value:
     if function is operator.matmul and plain:
         return code.compiler.call(code, ndarrays.matmul, *values)
     if all(isinstance(one.type, Number) for one in values):
-        return numbers.apply(code, function, *values)
+        return arithmetic.apply(code, function, *values)
     if any(isinstance(one.type, Array) for one in values) and NONE not in kinds:
         return elementwise(code, function, *values)
     if len(values) == 2 and (result := _on_sequences(code, function, *values)):

@@ -19,7 +19,8 @@ class _Word:
     """Lets `mix` write its own instructions."""
 
     def __init__(self, code: Code, word: Any) -> None:
-        self.code, self.word = code, word
+        self.code = code
+        self.word = word
 
     def __xor__(self, other: "_Word") -> "_Word":
         return _Word(self.code, self.code.b.xor(self.word, other.word))
@@ -63,7 +64,8 @@ compiles(math.from_bits)(lambda code, word: Value(FLOAT, (code.b.bitcast(as_inde
 def _polynomial(code: Code, x: Value, coefficients: Value) -> Value:
     if not is_tuple(coefficients.type) or not coefficients.fields:
         raise unsupported("polynomial", coefficients)
-    real, terms = _real(code, x), [_real(code, one) for one in coefficients.fields]
+    real = _real(code, x)
+    terms = [_real(code, one) for one in coefficients.fields]
     return Value(FLOAT, (functools.reduce(lambda total, term: code.b.fadd(code.b.fmul(total, real), term), terms),))
 
 
@@ -156,7 +158,8 @@ def _as_row(code: Code, goal: Value, value: Value, shared: bool) -> Value:
 def _store(code: Code, batched: Value, row: Value, value: Value, path: Value = NULL) -> Value:
     rest = []
     for field, member in list(_pairs(code, batched, value)):
-        index, given = _row(code, field, row), member.fields if is_tuple(member.type) else [member]
+        index = _row(code, field, row)
+        given = member.fields if is_tuple(member.type) else [member]
         plain = all(isinstance(one.type, Number) for one in given)
         if field.type.rank == 1 and not isinstance(member.type, Number):
             raise Raises

@@ -50,7 +50,9 @@ class Program:
     """
 
     def __init__(self, example: Any, entry: str, stages: Mapping[str, bool], title: str) -> None:
-        self._entry, self.stages, self._title = entry, dict(stages), title
+        self._entry = entry
+        self.stages = dict(stages)
+        self._title = title
         with _compiling:
             if self._prepare(example, LayoutInference(share_large=True)):
                 self._prepare(example, LayoutInference(share_large=False))
@@ -60,7 +62,8 @@ class Program:
         """Returns whether a large array that was taken for a constant turns out to be written."""
         unread = [name for name, compiles in self.stages.items() if not compiles]
         self._layout = inference.part(example, frozenset([self._entry]), unread=unread)
-        digest, code = Digest(), list[Any]()
+        digest = Digest()
+        code = list[Any]()
         digest.add(
             (repr((cache.versions(), self._entry, self.stages)), signature(self._layout, code), code, inference.code)
         )
@@ -104,7 +107,9 @@ class Program:
 
         Without a `halt` it always does, so that Ctrl-C is noticed.
         """
-        shared, private, words = Addresses(), Addresses(private=True), list[int]()
+        shared = Addresses()
+        private = Addresses(private=True)
+        words = list[int]()
         for name, kind in zip(self._layout.names, self._layout.items, strict=True):
             value = getattr(instance, name)
             words += pack(kind, value, private if hasattr(value, "__attrs_attrs__") else shared)
@@ -141,7 +146,9 @@ class Bound:
     """The compiled method of one object. It releases the interpreter's lock while it runs, and may raise `Doubted`."""
 
     def __init__(self, program: Program, stages: list[Any], words: Any, halt: Any, poll: Any, kept: Any) -> None:
-        self._program, self._words, self._kept = program, words, kept
+        self._program = program
+        self._words = words
+        self._kept = kept
         self._halt = np.ones(1, np.int64) if halt is None else halt
         context = self._context = aligned((CONTEXT_WORDS,), np.int64)
         raised = self._raised = list[BaseException]()

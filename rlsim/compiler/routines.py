@@ -80,7 +80,9 @@ class Compiler:
     """The routines of one program. `root` is the class whose methods are the loop itself."""
 
     def __init__(self, root: type, entry: str, digest: dependencies.Digest) -> None:
-        self.root, self.entry, self.digest = root, entry, digest
+        self.root = root
+        self.entry = entry
+        self.digest = digest
         self.declarations = ir.Module()
         self.constants = Constants(digest)
         self.items: dict[Any, Type] = {}  # what the lists and records that are made at each site must hold
@@ -102,7 +104,8 @@ class Compiler:
         """The value of each parameter."""
         if not _accepts(function, *values, **keywords):
             raise Raises
-        given, bound = _signature(function).bind(*values, **keywords).arguments, {}
+        given = _signature(function).bind(*values, **keywords).arguments
+        bound = {}
         for name, parameter in _signature(function).parameters.items():
             if parameter.kind == parameter.VAR_KEYWORD:
                 raise Unsupported(f"{function.__name__} takes **keywords, which do not compile")
@@ -232,7 +235,8 @@ class Compiler:
         return function, arguments
 
     def _compile(self, source: Source, types: tuple[Type, ...], key: Any) -> Routine:
-        graph, assumed = graph_of(source.code, source.code.co_filename), dict[Any, Type]()
+        graph = graph_of(source.code, source.code.co_filename)
+        assumed = dict[Any, Type]()
         earlier: list[Flow] = []
         for _ in range(_MOST_TRIES):
             function, arguments = self._new_function(source, types)

@@ -171,7 +171,8 @@ def count_steps(code: Code, distance: Any, step: Any) -> Any:
 
 def bounds(code: Code, cut: Value, count: Any) -> tuple[Any, Any, Any]:
     """The first index, the step and the length that a slice picks from so many items."""
-    b, (start, stop, step) = code.b, (None if one.type == NONE else one for one in cut.fields)
+    b = code.b
+    (start, stop, step) = (None if one.type == NONE else one for one in cut.fields)
     stride = WORD(1) if step is None else as_index(code, code.present(step))
     backward = code.compare(stride, "<", 0)
     lowest = b.select(backward, WORD(-1), WORD(0))
@@ -234,8 +235,10 @@ def put(code: Code, values: Value, index: Any, value: Value) -> None:
 
 
 def append(code: Code, values: Value, value: Value) -> Value:
-    header, value = values.slots[0], fitted(code, values.type, value)
-    count, size = code.read(header, _LENGTH), WORD(8 * len(value.slots))
+    header = values.slots[0]
+    value = fitted(code, values.type, value)
+    count = code.read(header, _LENGTH)
+    size = WORD(8 * len(value.slots))
     with code.when(code.compare(count, "==", code.read(header, _CAPACITY))):
         capacity = code.add(code.add(count, count), WORD(8))
         items = code.allocate(code.product(capacity, size))

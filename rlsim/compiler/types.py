@@ -39,7 +39,7 @@ class Number(Type):
     @cached_property
     def slots(self) -> str:
         floats = [kind in FLOAT_KINDS for kind in self.kinds]
-        return "i" * (len(self.kinds) > 1) + "i" * (not all(floats)) + "f" * any(floats)
+        return ("i" if len(self.kinds) > 1 else "") + ("i" if not all(floats) else "") + ("f" if any(floats) else "")
 
 
 def _identity(value: Any) -> Hashable:

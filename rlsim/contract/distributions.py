@@ -46,12 +46,16 @@ def binomial(rng: "Rng", trials: int, probability: float) -> int:
     """Halves the trials by drawing the middle one of their uniform numbers."""
     if not (trials >= 0 and trials % 1 == 0 and 0 <= probability <= 1):
         raise ValueError("binomial needs a whole number of trials, and a probability from 0 to 1")
-    wins, trials, probability = 0, int(trials), float(probability)
+    wins = 0
+    trials = int(trials)
+    probability = float(probability)
     while trials > _FEW:
         half = (trials + 1) // 2
         middle = beta(rng, float(half), float(trials + 1 - half))
         if middle < probability:
-            wins, trials, probability = wins + half, trials - half, (probability - middle) / (1 - middle)
+            wins = wins + half
+            trials = trials - half
+            probability = (probability - middle) / (1 - middle)
         else:
             trials, probability = half - 1, probability / middle
     for _ in range(trials):
@@ -63,7 +67,8 @@ def poisson(rng: "Rng", rate: float) -> int:
     """Counts arrivals, skipping many at once by drawing the time of the last."""
     if not 0 <= rate < 1e18:
         raise ValueError("poisson needs a rate from 0 to 1e18")
-    count, left = 0, float(rate)
+    count = 0
+    left = float(rate)
     while left > _FEW:
         skipped = int(0.875 * left)
         time = _gamma_from_one(rng, float(skipped))
@@ -88,13 +93,15 @@ def vet_probabilities(probabilities: Any, count: int) -> None:
 
 def weighted(rng: "Rng", weights: Any) -> int:
     """An index, with a chance in proportion to its weight."""
-    total, last = 0.0, -1
+    total = 0.0
+    last = -1
     for weight in weights:
         total += float(weight)
     left = rng.random() * total
     for index, weight in enumerate(weights):
         if weight > 0:
-            left, last = left - float(weight), index
+            left = left - float(weight)
+            last = index
             if left < 0:
                 break
     if last < 0:

@@ -14,7 +14,9 @@ TAU = math.tau
 
 _ROUNDER = 1.5 * 2.0**52  # adding this rounds to an integer, which is left in the low bits
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the high parts multiply exactly
-_HALF_PI_HIGH, _HALF_PI_MIDDLE, _HALF_PI_LOW = 1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21
+_HALF_PI_HIGH = 1.5707963267341256
+_HALF_PI_MIDDLE = 6.077100506303966e-11
+_HALF_PI_LOW = 2.0222662487959506e-21
 
 # Taylor coefficients, highest power first.
 _SIN = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(8, 0, -1))
@@ -100,10 +102,12 @@ def hypot(x: float, y: float) -> float:
 
 def sincos(x: float) -> tuple[float, float]:
     rounded = x * (2 / PI) + _ROUNDER
-    quarters, quadrant = rounded - _ROUNDER, bits(rounded)
+    quarters = rounded - _ROUNDER
+    quadrant = bits(rounded)
     rest = ((x - quarters * _HALF_PI_HIGH) - quarters * _HALF_PI_MIDDLE) - quarters * _HALF_PI_LOW
     square = rest * rest
-    sine, cosine = rest + rest * square * polynomial(square, _SIN), 1.0 + square * polynomial(square, _COS)
+    sine = rest + rest * square * polynomial(square, _SIN)
+    cosine = 1.0 + square * polynomial(square, _COS)
     if quadrant & 1:
         sine, cosine = cosine, sine
     return (-sine if quadrant & 2 else sine), (-cosine if (quadrant + 1) & 2 else cosine)

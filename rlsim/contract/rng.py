@@ -96,7 +96,8 @@ class Rng:
         self, loc: Any = 0.0, scale: Any = 1.0, size: Size = None, *, mean: Any = None, deviation: Any = None
     ) -> Any:
         """`mean` and `deviation` are other names for `loc` and `scale`."""
-        loc, scale = loc if mean is None else mean, scale if deviation is None else deviation
+        loc = loc if mean is None else mean
+        scale = scale if deviation is None else deviation
         if _is_single(size, loc, scale):
             return loc + scale * sqrt(self.exponential(2.0)) * cos(TAU * self.random())  # Box and Muller
         return _many(self.normal, float, size, loc, scale)

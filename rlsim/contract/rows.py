@@ -59,7 +59,7 @@ def load(batched: Any, row: int) -> Any:
 
 
 def _stores(batched: Any, value: Any, path: str) -> Iterator[tuple[Array, Any, str]]:
-    """Each array of a batched value with its member. An array is copied, in case it views a field that is stored before it."""
+    """Each array with its member, which is copied in case it views a field that is stored before it."""
     if isinstance(batched, np.ndarray):
         apart = isinstance(value, np.ndarray) and batched.ndim > 1 and not np.may_share_memory(value, batched)
         yield batched, value.copy() if apart else value, path
@@ -86,7 +86,8 @@ def store(batched: Any, row: int, value: Any, path: str = "value") -> None:
         return
     kind = batched.dtype.kind
     if batched.ndim > 1:
-        value, goal = np.asarray(value), batched[row]
+        value = np.asarray(value)
+        goal = batched[row]
         if value.dtype.kind not in "biuf":
             raise ShapeMismatch(path)
         if value.shape != goal.shape:

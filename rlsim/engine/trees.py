@@ -1,4 +1,4 @@
-"""A state, memory or notes is a tree of tuples, dicts and dataclasses. Batched, each leaf has a row for each of many."""
+"""A state, memory or notes is a tree of tuples, dicts and dataclasses. Batched, its leaves have many rows."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any

@@ -34,7 +34,9 @@ class WorkerPool:
     def __init__(self, threads: int) -> None:
         self.halt = aligned((1,), "i8")  # every loop looks at this before each step
         self._pool = ThreadPoolExecutor(threads, "rlsim")
-        self._threads, self._deadline, self._closed = threads, math.inf, threading.Event()
+        self._threads = threads
+        self._deadline = math.inf
+        self._closed = threading.Event()
         self.give_up: Callable[[], bool] = lambda: False  # asked when a block overruns
         self._grace_ends = math.inf
         self._playing: set[int] = set()  # threads
@@ -48,8 +50,9 @@ class WorkerPool:
             if self.give_up():
                 self._grace_ends = min(self._grace_ends, time.monotonic() + _GRACE)
             with self._lock:  # compiled code has had time to notice by itself
-                for thread in self._playing if time.monotonic() > self._grace_ends + _PATIENCE else ():
-                    _raise_in(thread, Stuck)
+                if time.monotonic() > self._grace_ends + _PATIENCE:
+                    for thread in self._playing:
+                        _raise_in(thread, Stuck)
 
     def poll(self) -> None:
         """For compiled loops to call while they are told to halt."""
@@ -75,7 +78,8 @@ class WorkerPool:
         items = list(items)
         if self._watch.ident is None:
             self._watch.start()
-        self._deadline, self.halt[0] = time.monotonic() + _PATIENCE, 0
+        self._deadline = time.monotonic() + _PATIENCE
+        self.halt[0] = 0
         if not threaded or self._threads == 1 or len(items) == 1:
             for item in items:
                 work(item)

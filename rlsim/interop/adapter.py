@@ -39,7 +39,8 @@ class Adapter(gymnasium.Env[Any, Any]):
         self._bind()
 
     def _bind(self) -> None:
-        self._flatten, self._unflatten = flattener(self.action_space), unflattener(self.observation_space)
+        self._flatten = flattener(self.action_space)
+        self._unflatten = unflattener(self.observation_space)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_flatten", "_unflatten")}
@@ -52,7 +53,9 @@ class Adapter(gymnasium.Env[Any, Any]):
         super().reset(seed=seed)
         if seed is not None or self._key is None:
             seed = int(self.np_random.integers(2**63)) if seed is None else seed
-            self._key, self._step, self._episode = int(run_keys(seed & MASK, range(1))[0]), 0, 0
+            self._key = int(run_keys(seed & MASK, range(1))[0])
+            self._step = 0
+            self._episode = 0
             self.state = self.environment.reset(Rng(self._key, 0, RESET))
         else:
             self._episode += 1
@@ -63,7 +66,9 @@ class Adapter(gymnasium.Env[Any, Any]):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self._key is None:
             raise gymnasium.error.ResetNeeded("Call reset() before step().")
-        problem, applied, rng = self.problem, self._applied(action), Rng(self._key, self._step, ENVIRONMENT)
+        problem = self.problem
+        applied = self._applied(action)
+        rng = Rng(self._key, self._step, ENVIRONMENT)
         self._step += 1
         late = self.applies_time_limit and self._step - self._started >= (problem.time_limit or math.inf)
         if problem.restricted and not self._mask.permits(self.action_masks(), np.ravel(applied)):
@@ -88,7 +93,8 @@ class Adapter(gymnasium.Env[Any, Any]):
 
     def _applied(self, action: Any) -> Any:
         """The action as the engine would hand it over: checked, and clipped or wrapped where it is continuous."""
-        space, flat = self.problem.actions, self._flatten(action)
+        space = self.problem.actions
+        flat = self._flatten(action)
         if self.problem.choices:
             return flat
         applied = spaces.zeros(space)

@@ -15,9 +15,11 @@ def frame(env: gymnasium.Env[Any, Any]) -> Any:
     """RGB pixels, or None if it cannot draw itself. Runs leave the render mode unset, so it is lent for this call."""
     if "rgb_array" not in env.metadata.get("render_modes", ()):
         return None
-    inner, lent = env.unwrapped, {name: value for name, value in _QUIET.items() if name not in os.environ}
+    inner = env.unwrapped
+    lent = {name: value for name, value in _QUIET.items() if name not in os.environ}
     os.environ.update(lent)
-    mode, inner.render_mode = inner.render_mode, "rgb_array"
+    mode = inner.render_mode
+    inner.render_mode = "rgb_array"
     try:
         return env.render()
     except gymnasium.error.DependencyNotInstalled as error:

@@ -60,14 +60,18 @@ def _piece(recording: Recording, block: Transitions, rows: slice, number: int, o
 
 def _write_episodes(storage: Any, recording: Recording, picked: dict[int, range]) -> None:
     """An episode that spans blocks is appended piece by piece, so even an endless one fits in memory."""
-    current, number, length = None, -1, 0
+    current = None
+    number = -1
+    length = 0
     for block, episodes in numbered_blocks(recording, picked):
         edges = [0, *(np.flatnonzero(np.diff(episodes)) + 1).tolist(), len(block)]
         pieces, notes = [], []
         for start, stop in itertools.pairwise(edges):
             place = {"run": block.run, "episode": int(episodes[start])}
             if opens := place != current:
-                current, number, length = place, number + 1, 0
+                current = place
+                number = number + 1
+                length = 0
             length += stop - start
             last = block.steps.start + stop == picked[block.run].stop
             pieces.append(_piece(recording, block, slice(start, stop), number, opens, last))

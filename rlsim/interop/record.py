@@ -56,7 +56,9 @@ class Record(gymnasium.Wrapper[Any, Any, Any, Any]):
         self.probability = math.nan  # of the next action, for a loop that cannot pass it to `step`
         keys = (info,) if isinstance(info, str) else tuple(dict.fromkeys(info))
         self._problem = problem_of(env, info=keys, discount=discount, endless=discount == 0)
-        self._info, self._masks, self._masked = InfoReader(keys), MaskReader(env), masked
+        self._info = InfoReader(keys)
+        self._masks = MaskReader(env)
+        self._masked = masked
         self._flat_observation = flattener(env.observation_space)
         self._flat_last_observation = flattener(env.observation_space, last=True)
         self._flat_action = flattener(env.action_space)
@@ -103,11 +105,14 @@ class Record(gymnasium.Wrapper[Any, Any, Any, Any]):
         before, allowed = self._observation, self._allowed
         if before is None:
             raise gymnasium.error.ResetNeeded("Call reset() before step(). Put an Autoreset wrapper outside Record.")
-        taken, chance = self._flat_action(action), float(self.probability if probability is None else probability)
-        if chance <= 0 or chance > self._highest_probability:
-            raise InputError(f"{chance:g} cannot be the probability of an action that was taken. {_PROBABILITIES}")
+        taken = self._flat_action(action)
+        given = float(self.probability if probability is None else probability)
+        if given <= 0 or given > self._highest_probability:
+            raise InputError(f"{given:g} cannot be the probability of an action that was taken. {_PROBABILITIES}")
         # Should anything below raise, the episode cannot go on: the recording would lack a step of it.
-        self._observation, self.probability, self._stepped = None, math.nan, True
+        self._observation = None
+        self.probability = math.nan
+        self._stepped = True
         result = observation, reward, terminated, truncated, info = self.env.step(action)
         ended = terminated or truncated
         after = self._flat_last_observation(observation) if ended else self._flat_observation(observation)
@@ -120,12 +125,13 @@ class Record(gymnasium.Wrapper[Any, Any, Any, Any]):
             self._make_room_for_masks()
         numbers = self._info.read(info, ended) if self._info.keys else ()
         flags = bool(terminated), bool(truncated)
-        self._writer.add((before, taken, chance, earned, *flags, after, allowed, self._allowed, *numbers))
+        self._writer.add((before, taken, given, earned, *flags, after, allowed, self._allowed, *numbers))
         self._observation = None if ended else after
         return result
 
     def close(self) -> None:
-        self._observation, was_open = None, self._stop.alive
+        self._observation = None
+        was_open = self._stop.alive
         try:
             self._stop()
             self._writer.close()

@@ -26,11 +26,13 @@ def pick(
 
 
 def _episodes_before(recording: Recording, picked: dict[int, range]) -> Array:
-    firsts, counts = np.zeros(recording.runs, np.int64), np.zeros(recording.runs, np.int64)
+    firsts = np.zeros(recording.runs, np.int64)
+    counts = np.zeros(recording.runs, np.int64)
     firsts[list(picked)] = [steps.start for steps in picked.values()]
-    for block in recording.episode_blocks(["run", "start", "length"]) if firsts.any() else ():
-        run, start, length = block.values()
-        counts += np.bincount(run[start + length <= firsts[run]], minlength=recording.runs)
+    if firsts.any():
+        for block in recording.episode_blocks(["run", "start", "length"]):
+            run, start, length = block.values()
+            counts += np.bincount(run[start + length <= firsts[run]], minlength=recording.runs)
     return counts
 
 

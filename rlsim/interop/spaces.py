@@ -109,7 +109,9 @@ def flattener(space: Any, last: bool = False) -> Callable[[Any], Any]:
     An episode's `last` observation may lie outside a Discrete space, as far as a recording can hold it.
     """
     ours = from_gymnasium(space)
-    dtype, size, whole = np.dtype(ours.dtype), ours.size, is_integer(ours)
+    dtype = np.dtype(ours.dtype)
+    size = ours.size
+    whole = is_integer(ours)
     if isinstance(ours, Discrete):
         start = ours.start
         low, high = ours.storable if last else (0, ours.count - 1)
@@ -151,7 +153,8 @@ def unflattener(space: Any) -> Callable[[Any], Any]:
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         dtype, shape = space.dtype, space.shape
         return lambda flat: np.array(flat, dtype).reshape(shape)
-    parts, at = {}, 0
+    parts = {}
+    at = 0
     for key, member in members_of(space).items():
         size = from_gymnasium(member).size
         parts[key] = unflattener(member), at if isinstance(member, spaces.Discrete) else slice(at, at + size)

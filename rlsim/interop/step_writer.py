@@ -43,7 +43,9 @@ class StepWriter:
         self._total_reward = self._episode_reward = 0.0
         self._last_observation: Any = zeros(header.problem.observations)
         self._last_allowed: Any = np.ones(header.problem.mask_size)
-        self._wake, self._taken, self._stopping = threading.Event(), threading.Event(), False
+        self._wake = threading.Event()
+        self._taken = threading.Event()
+        self._stopping = False
         self._failure: Exception | None = None
         with contextlib.ExitStack() as stack:
             self._lock = stack.enter_context(write_lock(path, replace=force))
@@ -104,11 +106,13 @@ class StepWriter:
             self._failure = error
 
     def _write_until_stopped(self) -> None:
-        due, final = time.monotonic() + _COMMIT_SECONDS, False
+        due = time.monotonic() + _COMMIT_SECONDS
+        final = False
         while not final:
             self._wake.wait(due - time.monotonic())
             self._wake.clear()
-            final, began = self._stopping, time.monotonic()
+            final = self._stopping
+            began = time.monotonic()
             self._append_waiting(final)
             if final or began >= due:
                 due = began + _COMMIT_SECONDS

@@ -39,7 +39,8 @@ def _meaning(name: str, space: Discrete, indices: Array) -> Iterator[tuple[str, 
 def _space_columns(prefix: str, space: Space, flat: Array) -> Iterator[tuple[str, Array]]:
     parts = split(space, flat)
     for path, leaf, _ in leaves(space):
-        name, values = prefix + path.replace("/", "_"), parts[path]
+        name = prefix + path.replace("/", "_")
+        values = parts[path]
         if isinstance(leaf, Box):
             own = len(leaf.dimensions) == leaf.size
             suffixes = element_names(leaf) if own else (f"{leaf.dimensions[0].name}{at}" for at in range(leaf.size))
@@ -61,8 +62,9 @@ def table(problem: Problem, block: Transitions, episodes: Array) -> Table:
         *_space_columns("next_observation", problem.observations, block.next_observation),
         *((f"info_{name}", values) for name, values in block.info.items()),
     ]
-    for name in ("allowed", "next_allowed") if problem.restricted else ():
-        columns += _elements(name, range(problem.mask_size), getattr(block, name) != 0)
+    if problem.restricted:
+        for name in ("allowed", "next_allowed"):
+            columns += _elements(name, range(problem.mask_size), getattr(block, name) != 0)
     named: Table = {}
     for name, values in columns:
         while name in named:  # a plugin's names may repeat
@@ -99,7 +101,8 @@ def write_csv(path: Path, tables: Iterator[Table]) -> None:
 
 
 def write_parquet(path: Path, tables: Iterator[Table], metadata: dict[str, str]) -> None:
-    arrow, parquet = import_extra("pyarrow", "parquet"), import_extra("pyarrow.parquet", "parquet")
+    arrow = import_extra("pyarrow", "parquet")
+    parquet = import_extra("pyarrow.parquet", "parquet")
 
     def column(values: Array) -> object:
         flat = arrow.array(values.ravel())
@@ -114,7 +117,8 @@ def write_parquet(path: Path, tables: Iterator[Table], metadata: dict[str, str])
         for batch in batches:
             if size > _ROW_GROUP_BYTES:
                 writer.write_table(arrow.Table.from_batches(held))
-                held, size = [], 0
+                held = []
+                size = 0
             held.append(batch)
             size += batch.nbytes
         writer.write_table(arrow.Table.from_batches(held))

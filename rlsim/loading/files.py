@@ -24,7 +24,8 @@ def _beside(folder: Path) -> dict[str, Path]:
     """The imported modules that were found through a folder's being on the path."""
     found = {}
     for name, module in list(sys.modules.items()):
-        file, stem = getattr(module, "__dict__", {}).get("__file__"), folder.joinpath(*name.split("."))
+        file = getattr(module, "__dict__", {}).get("__file__")
+        stem = folder.joinpath(*name.split("."))
         if file in (f"{stem}.py", str(stem / "__init__.py")):
             found[name] = Path(file)
     return found
@@ -46,14 +47,16 @@ def import_file(path: Path) -> ModuleType:
     """The module is run again when it or one of its helpers has changed."""
     if path in _imported and _is_current(_imported[path][1]):
         return _imported[path][0]
-    text, folder = path.read_bytes(), str(path.parent)
+    text = path.read_bytes()
+    folder = str(path.parent)
     _forget_helpers(path.parent)
     if folder not in sys.path or folder in _folders:  # last, so that it hides no installed package
         _folders[:] = [folder, *(other for other in _folders if other != folder)]
         sys.path[:] = [*(entry for entry in sys.path if entry not in _folders), *_folders]
     importlib.invalidate_caches()
     module = ModuleType(f"rlsim_file_{path.stem}_{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}")
-    module.__file__, sys.modules[module.__name__] = str(path), module
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
     known = {file for _, texts in _imported.values() for file in texts if _is_current(texts)}
     others = {name for name, file in _beside(path.parent).items() if file not in known}  # the user's own imports
     with importing("plugin file", path.name):

@@ -26,7 +26,8 @@ def _place(function: FunctionType, line: int | None = None) -> str:
 
 
 def _assignment_to_self(function: FunctionType) -> dis.Instruction | None:
-    code, copied = function.__code__, None
+    code = function.__code__
+    copied = None
     if dis.opmap["STORE_ATTR"] not in code.co_code[::2]:
         return None
     for before, instruction in itertools.pairwise(dis.get_instructions(code)):

@@ -29,7 +29,8 @@ class PluginListing:
 
 
 def _listed(ref: discovery.PluginRef, asked: str | None) -> PluginListing:
-    problem, origin = None, (ref.role, ref.name, ref.distribution, ref.version)
+    problem = None
+    origin = (ref.role, ref.name, ref.distribution, ref.version)
     if asked and ref.role == "environment":
         with contextlib.suppress(InputError):  # it needs settings before it has spaces
             problem = problem_of(ref, prepared(discovery.find(ref.role, asked, [ref]), {}))
@@ -39,7 +40,9 @@ def _listed(ref: discovery.PluginRef, asked: str | None) -> PluginListing:
 
 def list_plugins(name: str | None = None, *, plugins: Any = ()) -> list[PluginListing]:
     """Every plugin, or those with one name. An environment and an agent may share a name."""
-    own, listed, names = discovery.gather(plugins), [], set()
+    own = discovery.gather(plugins)
+    listed = []
+    names = set()
     for role in discovery.GROUPS:
         for entry in discovery.installed(role, again=True):
             names.add(entry.name)

@@ -13,7 +13,8 @@ from rlsim.contract.errors import InputError
 from rlsim.contract.rows import DtypeMismatch, ShapeMismatch
 from rlsim.loading.lint import FROZEN
 
-_OURS, _STANDARD = Path(__file__).parents[1], Path(traceback.__file__).parent
+_OURS = Path(__file__).parents[1]
+_STANDARD = Path(traceback.__file__).parent
 
 
 def _in_contract(frame: traceback.FrameSummary) -> bool:

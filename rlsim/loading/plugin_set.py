@@ -38,7 +38,8 @@ class PluginSet:
 def instantiate(ref: PluginRef, settings: Mapping[str, Any], **attached: Any) -> Any:
     """The plugin with those of the settings, keyed `role.name`, that are its own."""
     ref.require_sound()
-    declared, prefix = settings_of(ref.cls), f"{ref.role}."
+    declared = settings_of(ref.cls)
+    prefix = f"{ref.role}."
     given = {key.removeprefix(prefix): value for key, value in settings.items() if key.startswith(prefix)}
     if ref.text is not None:
         given[str(special(ref.cls, "argument"))] = ref.text

@@ -83,7 +83,8 @@ def refined(kind: Any, example: Any) -> Any:
 
 
 def _convert(value: Any, kind: Any) -> Any:
-    origin, inner = typing.get_origin(kind) or kind, typing.get_args(kind)
+    origin = typing.get_origin(kind) or kind
+    inner = typing.get_args(kind)
     listed = isinstance(value, list | tuple | set | frozenset)
     if kind is int:
         return _integer(value)
@@ -127,7 +128,8 @@ def type_in_words(kind: Any) -> str:
     """What a value of this kind looks like."""
     words: list[str] = []
     for option in _options(kind):
-        origin, inner = typing.get_origin(option) or option, typing.get_args(option)
+        origin = typing.get_origin(option) or option
+        inner = typing.get_args(option)
         if origin is Literal:
             words += map(str, inner)
         elif origin in _LISTS:

@@ -90,7 +90,7 @@ class BanditAccumulator:
     steps. Nothing in it looks ahead, so its errors form a martingale however the behavior policy learns.
 
     A step's variance grows with its spread, Σ π²/μ, which is known before the action is drawn. Beyond `most_spread`
-    the step's share shrinks, so that a behavior policy that has all but stopped exploring does not drown its early steps.
+    the step's share shrinks, so that a policy that has all but stopped exploring does not drown its early steps.
     """
 
     states: RowForEach | OneRow
@@ -103,13 +103,15 @@ class BanditAccumulator:
 
     def add(self, sums: Sums, step: Step, ratio: float, target_probs: Array, behavior_probs: Array, left: int) -> None:
         _note_ratio(sums, ratio)
-        model, overall = sums.model[self.states.row(step.observation)], sums.overall
+        model = sums.model[self.states.row(step.observation)]
+        overall = sums.overall
         own = model[self.actions.row(step.action)]
         expected = own[AVERAGE] if own[VISITS] else overall[AVERAGE]
         if math.isnan(ratio):
             sums.counts[UNSUPPORTED] += 1
         else:
-            direct, share = expected, 1.0
+            direct = expected
+            share = 1.0
             if self.listed:
                 direct, share = self.predict(sums, model, target_probs, behavior_probs)
             weight = share * ratio
@@ -126,7 +128,8 @@ class BanditAccumulator:
 
     def predict(self, sums: Sums, model: Array, target_probs: Array, behavior_probs: Array) -> tuple[float, float]:
         """The model's value of the target, and the step's share. Also adds up the variance that the model expects."""
-        usual, prior = sums.overall[AVERAGE], sums.overall[ERRORS] / max(sums.overall[VISITS], 1.0)
+        usual = sums.overall[AVERAGE]
+        prior = sums.overall[ERRORS] / max(sums.overall[VISITS], 1.0)
         direct = spread = means = squares = noise = 0.0
         for action in range(len(model)):
             if target_probs[action] > 0:
@@ -182,7 +185,8 @@ class EpisodeAccumulator:
             episode[LENGTH] = 0.0
 
     def end_episode(self, sums: Sums, ended: bool) -> None:
-        episode, weight = sums.episode, sums.episode[PRODUCT]
+        episode = sums.episode
+        weight = sums.episode[PRODUCT]
         if ended:
             _extend_range(sums.extremes, 2, episode[RETURN])
         if episode[NEAR_END] or not ended:

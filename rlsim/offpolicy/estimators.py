@@ -19,7 +19,7 @@ ESTIMATORS = {
     "per_decision": (PER_DECISION, SHARE),
     "doubly_robust": (ROBUST, SHARE),
 }
-# Standard errors on each side, in place of 1.96. A learning behavior policy chooses how much variance there is, in response to
+# Standard errors on each side, in place of 1.96. A policy that learns chooses how much variance there is, given
 # the errors so far. A Brownian motion stays this close with 95% chance over a whole threefold range of its variance.
 _REACH = math.sqrt(2 * math.log(2 / 0.05))
 _ROUNDING = 1e-10  # relative error of the sums
@@ -97,13 +97,15 @@ def interval(sums: Pooled, top: int, bottom: int, unseen: float, limits: tuple[f
     total = sums.total(bottom)
     if not total > 0:
         return Interval(math.nan, *limits)
-    value, normalised = sums.total(top) / total, bottom == WEIGHT or top == ROBUST
+    value = sums.total(top) / total
+    normalised = bottom == WEIGHT or top == ROBUST
     value = clip(value, *limits) if normalised else value
     if sums.effective < 2:
         return Interval(value, *limits)
     error = math.sqrt(max(sums.squares(top, bottom, value), sums.predicted_squares(top, bottom, value))) / total
     error = max(error, _ROUNDING * abs(value))
-    reach, ends = -float(special.stdtrit(sums.effective - 1, special.ndtr(-_REACH))), []
+    reach = -float(special.stdtrit(sums.effective - 1, special.ndtr(-_REACH)))
+    ends = []
     alike = sums.outcomes[0] == sums.outcomes[1] and math.isfinite(limits[1] - limits[0])
     for side, outcome, limit in zip((-1, 1), limits if alike else sums.outcomes, limits, strict=True):
         # As though one more sample had the most extreme outcome seen, since a few samples can agree by luck.

@@ -49,7 +49,8 @@ class Evaluation:
 def _accumulator(
     recording: Recording, run: int | None, discount: float
 ) -> accumulators.BanditAccumulator | accumulators.EpisodeAccumulator:
-    problem, runs = recording.problem, recording.pick_runs(run)
+    problem = recording.problem
+    runs = recording.pick_runs(run)
     if not problem.bandit:
         if not recording.episode_count:
             raise InputError(
@@ -82,7 +83,7 @@ def _notes(recording: Recording, target: Target, sums: Pooled, unseen: float, re
     if sums.lost:
         yield f"About {sums.lost:.2%} of the target's episodes lead to left-out steps, which widens the intervals."
     if downweighted := int(sums.counts[accumulators.DOWNWEIGHTED]):
-        yield f"{downweighted:,} steps count for less, as the behavior policy was very unlikely to take some action of the target's."
+        yield f"{downweighted:,} steps count for less, as the behavior policy would very seldom do as the target might."
     if sums.counts[accumulators.UNSUPPORTED] and problem.bandit and problem.observations != Discrete(1):
         yield "The value is that over the states of the steps that were used."
     if any(key.startswith("environment.") for fork in recording.header.forks for key in fork.settings):
@@ -99,20 +100,21 @@ def _require_probabilities(recording: Recording, run: int | None) -> None:
         impossible = (
             (probabilities < 0) | (probabilities > highest) | ((probabilities == 0) & bool(recording.problem.choices))
         )
-        for row, column in np.argwhere(impossible)[:1]:
+        if impossible.any():
+            row, column = np.argwhere(impossible)[0]
             raise InputError(
-                f"In run {recording.pick_runs(run)[column]} at step {steps[row]:,}, {recording.path} gives its action the "
-                f"probability {probabilities[row, column]:g}, which cannot be. Record chances, not logarithms or percentages."
+                f"In run {recording.pick_runs(run)[column]} at step {steps[row]:,}, {recording.path} gives its "
+                f"action the probability {probabilities[row, column]:g}, which cannot be. "
+                "Record probabilities, not logarithms or percentages."
             )
         some = some or bool((probabilities > 0).any())
     if not some:
-        who = (
-            f"its policy, {recording.header.policy.name}, gives none"
-            if recording.header.policy
-            else "none were recorded"
-        )
+        policy = recording.header.policy
+        why = f"its policy, {policy.name}, gives none" if policy else "none were recorded"
+        if not recording.steps:
+            why = "it has no steps"
         raise InputError(
-            f"{recording.path} lacks the probabilities of its actions: {who if recording.steps else 'it has no steps'}. "
+            f"{recording.path} lacks the probabilities of its actions: {why}. "
             "Use a log from a policy that has them, such as eg, pg or random."
         )
 
@@ -127,8 +129,9 @@ def _require_plausible(recording: Recording, sums: Sums) -> None:
     winnings = _STAKES * excess + (np.log1p(-_STAKES) + _STAKES) * squares
     if winnings.max() > math.log(len(_STAKES) / _FLUKE):
         raise InputError(
-            f"The probabilities in {recording.path} are too small to be those with which its actions were drawn: the ratios "
-            "of the target's to them must average 1, and are far above. Record each action's chance as it was taken."
+            f"The probabilities in {recording.path} are too small to be those with which its actions were drawn: "
+            "the ratios of the target's to them must average 1, and are far above. "
+            "Record each action's probability as it was taken."
         )
 
 
@@ -138,7 +141,8 @@ def _evaluate(
     _require_probabilities(recording, run)
     by_run = accumulate(recording, run, target, _accumulator(recording, run, discount), replayed, interpret)
     _require_plausible(recording, by_run)
-    sums, bandit = Pooled.of(by_run), recording.problem.bandit
+    sums = Pooled.of(by_run)
+    bandit = recording.problem.bandit
     used, unsupported, unfinished, units = map(int, sums.counts[: accumulators.UNITS + 1])
     if not used and not unsupported:
         raise InputError(
@@ -157,7 +161,8 @@ def _evaluate(
         for name, (top, bottom) in ESTIMATORS.items()
         if bandit or top != ROBUST
     }
-    method, unit = "doubly_robust" if bandit else "self_normalised", recording.problem.reward_unit
+    method = "doubly_robust" if bandit else "self_normalised"
+    unit = recording.problem.reward_unit
     if math.isnan(estimates[method].mean):
         raise InputError(
             f"No episode of {recording.path} is one that {target.name} could have played to its end. "
@@ -169,7 +174,11 @@ def _evaluate(
             f"sample size of {sums.effective:.2g}. At {unsupported:,}, {target.name} might take an action "
             "that the behavior policy could not. Use a longer log, or one from a policy that explores more."
         )
-    measure = "mean reward{} a step" if bandit else "mean return{}" + f", discounted by {discount:g}" * (discount < 1)
+    measure = (
+        "mean reward{} a step"
+        if bandit
+        else "mean return{}" + (f", discounted by {discount:g}" if discount < 1 else "")
+    )
     return Evaluation(
         estimate=estimates[method].mean,
         low=estimates[method].low,

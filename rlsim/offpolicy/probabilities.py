@@ -46,7 +46,7 @@ class _OneByOne:
 
 
 # Two ways to ask about one step. `ask_target` gives the target's probability of the logged action. `ask_behavior` gives
-# the behavior policy's, or NaN if it was not asked, and whether that could have taken every action that the target might.
+# the other's, or NaN if it was not asked, and whether that could have taken every action that the target might.
 # Between the two calls, `target_probs` holds what the target might do.
 
 

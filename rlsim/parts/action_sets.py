@@ -74,6 +74,7 @@ class GreedyProbabilities:
         for _ in range(_TRIES * ties):
             index = self.action_set.index(self.policy.likeliest(memory, observation, allowed, rng)[0])
             if index >= 0 and probabilities[index] == 0:
-                probabilities[index], found = probability, found + 1
+                probabilities[index] = probability
+                found = found + 1
             if found == ties:
                 return

@@ -57,7 +57,8 @@ class Grid:
             raise IndexError("a value does not have the size of its space")
         cell = 0
         for axis in range(len(self.counts)):
-            count, place = self.counts[axis], (value[axis] - self.first[axis]) / self.spacing[axis] + 0.5
+            count = self.counts[axis]
+            place = (value[axis] - self.first[axis]) / self.spacing[axis] + 0.5
             if self.circular[axis]:
                 place = wrap(place, 0.0, float(count))
             cell = cell * count + (int(clip(place, 0.0, count - 1.0)) if place == place else 0)
@@ -120,13 +121,15 @@ def make_grid(
     ):
         low, high = (ranges or {}).get(name, element.span)
         if count == 1:
-            first, spacing = (low + high) / 2 if math.isfinite(high - low) else 0.0, 1.0
+            first = (low + high) / 2 if math.isfinite(high - low) else 0.0
+            spacing = 1.0
         elif not high - low < 1e30:
             example = command_line([f"bin_range={{'{name}'=[-1,1]}}"])
             remedy = f"Give it a range, as in {example}, or use the policy pg."
             raise InputError(f"The dimension {name} is unbounded, so it cannot be cut into bins. {remedy}")
         elif ends:
-            first, spacing = low, (high - low) / (count - (not element.circular))
+            first = low
+            spacing = (high - low) / (count - (not element.circular))
         else:
             spacing = (high - low + integer) / count
             first = low - integer / 2 + spacing / 2

@@ -24,7 +24,8 @@ class ReturnSums(NamedTuple):
 
 def add_reward(sums: ReturnSums, reward: float, discount: float) -> ReturnSums:
     """`discount` is 0 for the first step of an episode."""
-    reach, reach_squared = discount * sums.reach + 1.0, discount * discount * sums.reach_squared + 1.0
+    reach = discount * sums.reach + 1.0
+    reach_squared = discount * discount * sums.reach_squared + 1.0
     overlap = discount * sums.overlap
     squares = sums.squares + reward * (2.0 * overlap + reward * reach_squared)
     return ReturnSums(

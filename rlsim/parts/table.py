@@ -65,11 +65,10 @@ class TablePolicy(ValuePolicy):
     )
 
     def prepare(self) -> Self:
-        observation_space, action_space = self.problem.observations, self.problem.actions
-        bins, action_bins = (
-            resolve_bins(observation_space, self.bins, "bins", 6, 8),
-            resolve_bins(action_space, self.action_bins, "action_bins", 5, 8),
-        )
+        observation_space = self.problem.observations
+        action_space = self.problem.actions
+        bins = resolve_bins(observation_space, self.bins, "bins", 6, 8)
+        action_bins = resolve_bins(action_space, self.action_bins, "action_bins", 5, 8)
         counts = [*(bins or [getattr(observation_space, "count", 1)]), *(action_bins or [self.problem.choices])]
         if (digits := sum(map(math.log10, counts))) > math.log10(MOST_ENTRIES):
             entries = f"{math.prod(counts):,}" if digits < 30 else f"about 10^{digits:.0f}"
@@ -213,7 +212,8 @@ class TablePolicy(ValuePolicy):
         return highest
 
     def learn(self, memory: Table, observation: Any, action: Any, target: float) -> Table:
-        state, cell = self.state(memory, observation), self.actions.cell(action)
+        state = self.state(memory, observation)
+        cell = self.actions.cell(action)
         visits, values = memory.visits[state], memory.values[state]
         repeat = visits[cell] > 0
         if self.forgetting < 1:

@@ -9,7 +9,8 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from rlsim.analysis.curves import Curve, Series, curve
-from rlsim.analysis.labels import counted, with_unit
+from rlsim.analysis.formatting import counted
+from rlsim.analysis.labels import with_unit
 from rlsim.contract.errors import InputError
 from rlsim.contract.spaces import Array, Discrete
 from rlsim.render.chart import Chart, PlotRequest
@@ -80,7 +81,10 @@ def over_time(
     if len({(one.per, one.unit) for one in series}) > 1:
         kinds = " and ".join(dict.fromkeys(with_unit(f"{one.name} per {one.per}", one.unit) for one in series))
         raise InputError(f"These recordings do not share axes: they have {kinds}. Plot them apart.")
-    axes, per, curves, lines = chart.subplots(), series[0].per, [], []
+    axes = chart.subplots()
+    per = series[0].per
+    curves = []
+    lines = []
     for (recording, label), own in zip(request, series, strict=True):
         one = curve(recording, own, smooth=request.smooth, log=request.log, cumulative=cumulative)
         if not one.runs.any():

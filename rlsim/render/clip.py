@@ -73,8 +73,9 @@ class Clip:
 
     @property
     def caption(self) -> str:
-        steps, episode = self.transitions.steps, "" if self.episode is None else f"episode {self.episode:,}, "
-        more = f" ({self.omitted:,} more are not shown)" * bool(self.omitted)
+        steps = self.transitions.steps
+        episode = "" if self.episode is None else f"episode {self.episode:,}, "
+        more = f" ({self.omitted:,} more are not shown)" if self.omitted else ""
         return f"run {self.transitions.run}, {episode}steps {steps.start:,} to {steps.stop - 1:,}{more}"
 
     def frames(self, stride: int) -> list[int]:
@@ -103,10 +104,8 @@ class Clip:
         wanted = iter(map(self.taken, frames))
         taken: int | None = next(wanted)
         for piece in self._episodes():
-            first, states = (
-                piece.steps.start - self.transitions.steps.start,
-                States(self.recording, piece.run, piece.steps),
-            )
+            first = piece.steps.start - self.transitions.steps.start
+            states = States(self.recording, piece.run, piece.steps)
             observations = np.concatenate([piece.observation, piece.next_observation[-1:]])
             last = piece.steps.stop == self.transitions.steps.stop
             while taken is not None and (last or taken - first < len(piece)):
@@ -124,10 +123,8 @@ class Clip:
     def scenes(self, frames: list[int]) -> Iterator[Scene]:
         """The environment's own picture of each of some frames, or else a plot of what was observed."""
         recording, steps = self.recording, self.transitions.steps
-        traces, drawing = (
-            Traces(recording.problem, self.transitions),
-            environment_with(recording, "draw", steps.start) is not None,
-        )
+        traces = Traces(recording.problem, self.transitions)
+        drawing = environment_with(recording, "draw", steps.start) is not None
         for frame, moment in zip(frames, self._moments(frames), strict=True):
             scene = None
             if drawing:

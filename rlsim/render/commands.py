@@ -26,11 +26,13 @@ def _from_here(path: Path) -> str:
 
 def commands(recording: Recording) -> list[str]:
     """A run, and then each fork of it. There are none for a recording of another program's loop."""
-    header, classes, stem = recording.header, plugin_classes(recording), recording.path.stem.lstrip("-")
+    header = recording.header
+    classes = plugin_classes(recording)
+    stem = recording.path.stem.lstrip("-")
     names, settings = as_named(recording, -1)
     if len(names) < 3 or header.seed is None:
         return []
-    own = ["--plugin", "FILE.py"] * any(not plugin.distribution for plugin in header.plugins.values())
+    own = ["--plugin", "FILE.py"] if any(not plugin.distribution for plugin in header.plugins.values()) else []
     if classes:  # a report is for others, who should not learn this machine's folders
         files = [_from_here(Path(file)) for file in recording.experiment.plugin_files()]
         own = [word for file in files for word in ("--plugin", file)] or own
@@ -44,8 +46,8 @@ def commands(recording: Recording) -> list[str]:
     budget = ["--episodes", header.budget.episodes] if header.budget.episodes else ["--steps", max(1, recording.steps)]
     run = ["run", names["environment"], names["policy"], *_assignments(settings, classes)]
     run += ["--agent", names["agent"], *map(str, [*budget, "--runs", header.runs, "--seed", header.seed])]
-    run += ["--keep", "summary"] * (header.keep == "summary") + ["--interpret"] * header.interpret
-    run += ["--snapshot-every", str(header.snapshot_every)] * bool(header.snapshot_every)
+    run += (["--keep", "summary"] if header.keep == "summary" else []) + (["--interpret"] if header.interpret else [])
+    run += ["--snapshot-every", str(header.snapshot_every)] if header.snapshot_every else []
     run += ["--from", str(header.origin.get("file")), "--at", str(header.origin.get("step"))] if header.origin else []
     forks = [fork for fork in header.forks if fork.step < recording.steps]
     files = [*(f"{stem}-stage{index}.h5" for index in range(len(forks))), f"{stem}-again.h5"]

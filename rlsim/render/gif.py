@@ -17,7 +17,8 @@ from rlsim.render.pixels import SIDE, Mark, View, marks, paletted
 _FINE = 2  # Pillow draws hard edges, so it draws this much larger and the result is shrunk
 _MOST_FRAMES = 250
 _SHORTEST, _REST = 0.02, 1.5  # seconds: players slow down a briefer frame; the last is held
-_HEAD, _GAP = 32, 16
+_HEAD = 32
+_GAP = 16
 
 
 @functools.cache
@@ -27,12 +28,15 @@ def _font(size: float) -> ImageFont.FreeTypeFont:
 
 def _paint(pen: ImageDraw.ImageDraw, mark: Mark) -> None:
     colour = (*ImageColor.getrgb(COLOURS[mark.colour][0]), round(255 * mark.opacity))
-    points, width, size = [_FINE * one for one in mark.points], round(_FINE * mark.width), _FINE * mark.size
+    points = [_FINE * one for one in mark.points]
+    width = round(_FINE * mark.width)
+    size = _FINE * mark.size
     x, y = points[:2]
     if mark.kind == "line":
         pen.line(points, colour, width, "curve" if mark.opacity == 1 else None)
-        for end in (points[:2], points[-2:]) if mark.opacity == 1 and width > 4 else ():
-            pen.circle(end, width / 2 - 0.5, colour)
+        if mark.opacity == 1 and width > 4:
+            for end in (points[:2], points[-2:]):
+                pen.circle(end, width / 2 - 0.5, colour)
     elif mark.kind == "polygon" and len(points) > 4:
         pen.polygon(points, colour)
     elif mark.kind == "circle":
@@ -54,7 +58,8 @@ def _picture(shown: Sequence[Mark | Image.Image], height: int) -> Image.Image:
 
 
 def _heading(clip: Clip, frame: int) -> Image.Image:
-    taken, unit = clip.taken(frame), with_space(clip.recording.problem.reward_unit)
+    taken = clip.taken(frame)
+    unit = with_space(clip.recording.problem.reward_unit)
     if clip.recording.problem.bandit:
         progress = f"step {clip.transitions.steps[frame]:,}"
     else:
@@ -81,9 +86,11 @@ def _panels(clip: Clip, stride: int) -> Iterator[Image.Image]:
 
 def animate(clips: Sequence[Clip]) -> bytes:
     """It plays at the scenes' own pace, and skips steps if there are many or they are brief."""
-    longest, seconds = max(clips, key=len), next(clips[0].scenes([0])).seconds
+    longest = max(clips, key=len)
+    seconds = next(clips[0].scenes([0])).seconds
     stride = max(math.ceil((len(longest) - 1) / _MOST_FRAMES), math.ceil(_SHORTEST / seconds - 1e-9))
-    players, frames = [_panels(clip, stride) for clip in clips], list[Image.Image]()
+    players = [_panels(clip, stride) for clip in clips]
+    frames = list[Image.Image]()
     for _ in longest.frames(stride):
         panels = [next(player) for player in players]
         size = frames[0].size if frames else (len(clips) * (SIDE + _GAP) - _GAP, max(one.height for one in panels))

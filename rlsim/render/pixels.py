@@ -67,13 +67,12 @@ def _mark(shape: Shape, view: View) -> Mark:
 
 def marks(scene: Scene) -> list[Mark | PIL.Image.Image]:
     """Those that can be seen. An image comes no larger than the picture, and is to be shown in its middle."""
-    view, found = View.of(scene), list[Mark | PIL.Image.Image]()
+    view = View.of(scene)
+    found = list[Mark | PIL.Image.Image]()
     for shape in scene.shapes:
         if isinstance(shape, Image):
-            image, size = (
-                PIL.Image.fromarray(shape.pixels),
-                (max(1, round((scene.x[1] - scene.x[0]) * view.scale)), view.height),
-            )
+            image = PIL.Image.fromarray(shape.pixels)
+            size = (max(1, round((scene.x[1] - scene.x[0]) * view.scale)), view.height)
             found.append(
                 image.resize(size, PIL.Image.Resampling.BOX if image.width > size[0] else PIL.Image.Resampling.NEAREST)
             )

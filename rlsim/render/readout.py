@@ -12,7 +12,9 @@ from rlsim.render.clip import Clip
 from rlsim.runs.explain import Explanation, explanations
 
 _MOST_EXPLAINED = 2000  # steps of a clip, each of which is simulated again
-_ELEMENTS, _CHOICES, _NUMBERS = 12, 10, 6
+_ELEMENTS = 12
+_CHOICES = 10
+_NUMBERS = 6
 
 Rows = list[tuple[str, str]]
 
@@ -28,7 +30,7 @@ def _value(space: Space, names: list[str], value: Any) -> Rows:
         return [(space.name or "number", space.label(int(value)))]
     shown = zip(names, space.elements, value[:_ELEMENTS].tolist(), strict=False)
     rows = [(name, _number(number, element.unit)) for name, element, number in shown]
-    return rows + [("…", f"{space.size:,} in all")] * (space.size > _ELEMENTS)
+    return rows + ([("…", f"{space.size:,} in all")] if space.size > _ELEMENTS else [])
 
 
 def _choice(found: Explanation, space: Space) -> dict[str, Any]:
@@ -41,7 +43,8 @@ def _choice(found: Explanation, space: Space) -> dict[str, Any]:
     ]
     if not (columns := {name: one.astype(float) for name, one in columns.items() if one.dtype.kind in "biuf"}):
         return {"scores": others}
-    values, count = list(columns.values()), len(found.choices)
+    values = list(columns.values())
+    count = len(found.choices)
     taken = np.flatnonzero((np.reshape(found.choices, (count, -1)) == np.ravel(found.action)).all(axis=1))[:1].tolist()
     shown = list(range(count)) if count <= _CHOICES else np.lexsort([-values[-1], -values[0]])[:_NUMBERS].tolist()
     shown = shown if set(taken) <= set(shown) else shown[:-1] + taken
@@ -58,7 +61,9 @@ def _choice(found: Explanation, space: Space) -> dict[str, Any]:
 
 
 def _choices(clip: Clip, frames: list[int]) -> dict[int, dict[str, Any]]:
-    recording, steps, wanted = clip.recording, clip.transitions.steps[:_MOST_EXPLAINED], set(frames)
+    recording = clip.recording
+    steps = clip.transitions.steps[:_MOST_EXPLAINED]
+    wanted = set(frames)
     if recording.header.seed is None or not clip.explained:
         return {}
     try:
@@ -71,15 +76,20 @@ def _choices(clip: Clip, frames: list[int]) -> dict[int, dict[str, Any]]:
 
 def readouts(clip: Clip, frames: list[int]) -> list[dict[str, Any]]:
     """For each frame, its status, groups of named values, and the policy's table. All numbers are already text."""
-    problem, transitions, choices, found = clip.recording.problem, clip.transitions, _choices(clip, frames), []
-    observation_space, action_space, unit = problem.observations, problem.actions, problem.reward_unit
-    observation_names, action_names = element_names(observation_space), element_names(action_space)
+    problem = clip.recording.problem
+    transitions = clip.transitions
+    choices = _choices(clip, frames)
+    found = []
+    observation_space = problem.observations
+    action_space = problem.actions
+    unit = problem.reward_unit
+    observation_names = element_names(observation_space)
+    action_names = element_names(action_space)
     for frame in frames:
-        over, index = frame == len(transitions), min(frame, len(transitions) - 1)
-        observation, choice = (
-            (transitions.next_observation if over else transitions.observation)[index],
-            choices.get(frame, {}),
-        )
+        over = frame == len(transitions)
+        index = min(frame, len(transitions) - 1)
+        observation = (transitions.next_observation if over else transitions.observation)[index]
+        choice = choices.get(frame, {})
         kind = (
             "probability"
             if is_integer(action_space) or "rows" in choice or transitions.probability[index] == 1
@@ -107,7 +117,7 @@ def readouts(clip: Clip, frames: list[int]) -> list[dict[str, Any]]:
         status = f"after step {transitions.steps[index]:,}" if over else f"step {transitions.steps[index]:,}"
         found.append(
             {
-                "status": status + f", {ending}" * bool(ending),
+                "status": status + (f", {ending}" if ending else ""),
                 "groups": [one for one in groups.items() if one[1]],
                 **choice,
             }

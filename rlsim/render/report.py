@@ -8,10 +8,9 @@ from typing import Any
 
 import attrs
 
-from rlsim.analysis.labels import as_named, counted, labels_for, title
-from rlsim.analysis.summary import summarize
+from rlsim.analysis.formatting import counted, describe_settings, describe_size
+from rlsim.analysis.labels import as_named, labels_for, title
 from rlsim.contract.errors import InputError, RunError, logger
-from rlsim.loading.values import as_typed
 from rlsim.render.chart import Chart, PlotRequest
 from rlsim.render.clip import Clip, spread
 from rlsim.render.commands import commands
@@ -26,39 +25,23 @@ _SHOWN_APART = 4  # recordings that get their own plots, and episodes to watch
 _TOGETHER = ("learning", "regret", "optimal", "sweep", "column")
 _APART = ("visits", "values", "rewards", "trajectory", "weights")
 _MOST_SIMULATED = 1_000_000  # steps that one plot or clip may simulate again
-_EPISODES, _STRETCH = 5, 100
+_EPISODES = 5
+_STRETCH = 100
 _FOLDERS = re.compile(r"(?<![\w.])(?:[A-Za-z]:)?[/\\](?:[^/\\\n]+[/\\])+")  # of an absolute path
-_PLOT_BYTES, _CLIP_BYTES = 2_000_000, 2_200_000
+_PLOT_BYTES = 2_000_000
+_CLIP_BYTES = 2_200_000
 
 
 def _about(recording: Recording, label: str) -> dict[str, Any]:
-    header, summary = recording.header, summarize(recording)
-    size = [counted(summary.steps, "step"), *[counted(summary.episodes, "episode")] * bool(summary.episodes)]
-    facts = f"{' and '.join(size)} in {counted(recording.runs, 'run')}" + f", seed {header.seed}" * (
-        header.seed is not None
-    )
-    notes = {"live": ["It was still being written."], "killed": ["Its writer was killed."], "closed": []}[
-        recording.status
-    ]
-    notes += [f"It stops short of its {header.budget}."] * (not recording.complete)
-
-    def assigned(settings: dict[str, Any]) -> list[str]:
-        return [f"{key}={as_typed(value)}" for key, value in settings.items()]
-
-    settings = [
-        (role, f"{plugin.name} {plugin.version}", assigned(plugin.settings)) for role, plugin in header.plugins.items()
-    ]
-    if header.origin:
-        settings.append(("memory from", f"{header.origin.get('file')}, step {header.origin.get('step')}", []))
-    for fork in header.forks:
-        forced = [] if fork.action is None else [f"action {as_typed(fork.action)} forced"]
-        settings.append(("fork", f"at step {fork.step:,}", assigned(fork.settings) + forced))
+    notes = {"live": ["It was still being written."], "killed": ["Its writer was killed."]}.get(recording.status, [])
+    if not recording.complete:
+        notes.append(f"It stops short of its {recording.header.budget}.")
     return {
         "label": label,
         "file": recording.path.name,
-        "facts": facts,
-        "lines": summary.lines + notes,
-        "settings": settings,
+        "facts": describe_size(recording),
+        "lines": recording.summary().lines + notes,
+        "settings": list(describe_settings(recording.header)),
     }
 
 
@@ -95,19 +78,19 @@ def _svg(chart: Chart) -> str:
 
 
 def _plots(everyone: PlotRequest, left_out: list[str]) -> Iterator[dict[str, str]]:
-    room = _PLOT_BYTES
+    budget = _PLOT_BYTES
     for kind, request in _requests(everyone):
         if objection(kind, request.recordings):
             continue
         try:
             svg = _svg(make_chart(kind, request, (5.4, None)))
         except (InputError, RunError) as error:
-            left_out += [f"The plot {kind}: {error}"] * (kind != "sweep")  # most sets of files are no sweep
+            left_out += [f"The plot {kind}: {error}"] if kind != "sweep" else []  # most sets of files are no sweep
             continue
-        if len(svg) > room:
+        if len(svg) > budget:
             left_out.append(f"The plot {kind} is too large for this page. `rlsim plot {kind}` draws it.")
             continue
-        room -= len(svg)
+        budget -= len(svg)
         caption = "The policy's entropy as each episode ended." if request.name else str(module_of(kind).__doc__)
         yield {"kind": kind, "caption": caption.splitlines()[0], "svg": svg}
 
@@ -127,11 +110,12 @@ def _clips(recording: Recording, label: str, count: int, left_out: list[str]) ->
 def _clip_rows(everyone: PlotRequest, left_out: list[str]) -> list[tuple[str, list[str]]]:
     """Each reel has a clip of each recording, from the same share of the way through its first run."""
     watched = list(everyone)[:_SHOWN_APART]
-    count, columns = _EPISODES if len(watched) <= 2 else 3, []
+    count = _EPISODES if len(watched) <= 2 else 3
+    columns = []
     for recording, label in watched:
         try:
             clips = list(_clips(recording, label, count, left_out))
-            columns += [[pack(clip, _CLIP_BYTES // (count * len(watched))) for clip in clips]] * bool(clips)
+            columns += [[pack(clip, _CLIP_BYTES // (count * len(watched))) for clip in clips]] if clips else []
         except (InputError, RunError) as error:
             left_out.append(f"The episodes of {label}: {error}")
     count = max(map(len, columns), default=0)
@@ -153,9 +137,12 @@ def _page(recordings: Sequence[Recording], labels: Sequence[str]) -> Page:
         raise InputError(
             f"A report covers at most {_MOST_FILES} recordings, not {len(recordings):,}. Try `rlsim compare`."
         )
-    everyone, left_out = PlotRequest(list(recordings), list(labels)), list[str]()
-    left_out += [f"Episodes and plots of single recordings, after the first {_SHOWN_APART}."] * (
-        len(labels) > _SHOWN_APART
+    everyone = PlotRequest(list(recordings), list(labels))
+    left_out = list[str]()
+    left_out += (
+        [f"Episodes and plots of single recordings, after the first {_SHOWN_APART}."]
+        if len(labels) > _SHOWN_APART
+        else []
     )
     page = fill(
         "report.html",

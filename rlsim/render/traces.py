@@ -37,9 +37,11 @@ class Traces:
     def _plotted(self) -> tuple[list[Shape], list[Array]]:
         """What every frame shares, and the points of each line."""
         shapes: list[Shape] = []
-        lines, steps = [], self.transitions.steps
+        lines = []
+        steps = self.transitions.steps
         for row, (name, values) in enumerate(reversed(self._series())):
-            bottom, finite = _FOOT + row * _ROW, values[np.isfinite(values)]
+            bottom = _FOOT + row * _ROW
+            finite = values[np.isfinite(values)]
             low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)
             shares = (np.nan_to_num(values).clip(low, high) - low) / (high - low) if high > low else 0.5
             x = _LEFT + np.arange(len(values)) * (_RIGHT - _LEFT) / len(steps)

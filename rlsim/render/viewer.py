@@ -30,10 +30,12 @@ def _halved(frames: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [*frames[:-1:2], frames[-1]]
 
 
-def _frames(clip: Clip, room: int) -> list[dict[str, Any]]:
-    """Steps are skipped evenly if there are too many, or if their pictures could never be compressed into `room`."""
+def _frames(clip: Clip, budget: int) -> list[dict[str, Any]]:
+    """Steps are skipped evenly if there are too many, or if their pictures could never be compressed into `budget`."""
     stride = max(1, math.ceil((len(clip) - 1) / _MOST_FRAMES))
-    numbers, frames, known = clip.frames(stride), list[dict[str, Any]](), dict[str, str]()
+    numbers = clip.frames(stride)
+    frames = list[dict[str, Any]]()
+    known = dict[str, str]()
     size = 0
     for number, readout, scene in zip(numbers, readouts(clip, numbers), clip.scenes(numbers), strict=True):
         if number % stride and number != numbers[-1]:
@@ -44,7 +46,7 @@ def _frames(clip: Clip, room: int) -> list[dict[str, Any]]:
         frames.append(
             {"at": number, "height": View.of(scene).height, "seconds": scene.seconds, "marks": shown, **readout}
         )
-        if size > 8 * room and number != numbers[-1]:
+        if size > 8 * budget and number != numbers[-1]:
             stride *= 2
             frames = [frame for frame in frames if frame["at"] % stride == 0]
             known = {text: text for frame in frames for text in frame["marks"]}
@@ -52,16 +54,16 @@ def _frames(clip: Clip, room: int) -> list[dict[str, Any]]:
     return frames
 
 
-def pack(clip: Clip, room: int) -> str:
+def pack(clip: Clip, budget: int) -> str:
     """Gzipped JSON in base64, which no text of the recording can break out of. Each distinct mark is stored once."""
-    frames = _frames(clip, room)
+    frames = _frames(clip, budget)
     while True:
         table: dict[str, int] = {}
         listed = [one | {"marks": [table.setdefault(text, len(table)) for text in one["marks"]]} for one in frames]
-        thinned = f"; {len(frames):,} of its {len(clip):,} frames" * (len(frames) < len(clip))
+        thinned = f"; {len(frames):,} of its {len(clip):,} frames" if len(frames) < len(clip) else ""
         about = {"label": clip.label, "caption": clip.caption + thinned, "frames": listed}
         packed = gzip.compress(f'{{"marks":[{",".join(table)}],{json.dumps(about)[1:]}'.encode(), 6, mtime=0)
-        if len(packed) * 4 / 3 <= room or len(frames) <= 2:
+        if len(packed) * 4 / 3 <= budget or len(frames) <= 2:
             return base64.b64encode(packed).decode()
         frames = _halved(frames)
 

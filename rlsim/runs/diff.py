@@ -37,7 +37,7 @@ class Diff:
         lines = lines or ["The settings are the same."]
         if found := self.difference:
             return "\n".join([*lines, f"They part at {found}: {found.ours} → {found.theirs}"])
-        extent = f"{self.steps:,} steps of {self.runs:,} run{'s' * (self.runs > 1)}"
+        extent = f"{self.steps:,} steps of {self.runs:,} run{'s' if self.runs > 1 else ''}"
         shared = f"all {extent}" if self.same_size else f"the {extent} that both have"
         return "\n".join([*lines, f"The {self.compared} are identical in {shared}."])
 

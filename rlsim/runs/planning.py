@@ -67,7 +67,8 @@ def _experiment(request: Request) -> Experiment:
 def _with_inherited_settings(request: Request, source: Recording, step: int) -> Request:
     """A memory only means something under the settings that it was learned with, so those are the defaults."""
     refs = _experiment(request).refs
-    ours, theirs = refs["policy"], source.header.policy
+    ours = refs["policy"]
+    theirs = source.header.policy
     if theirs is None or theirs.name != ours.name or ours.base is not None:
         return request
     recorded = former_values(ours.cls, "policy") | source.header.settings(step)

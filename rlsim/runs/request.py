@@ -118,7 +118,7 @@ def _require_names(fields: Mapping[str, Any], several: bool) -> None:
     for role in ROLES:
         value = fields.get(role, "")
         if not all(isinstance(one, str) for one in (value if several and isinstance(value, list) else [value])):
-            remedy = " For a list of them, use `rlsim sweep`." * (isinstance(value, list) and not several)
+            remedy = " For a list of them, use `rlsim sweep`." if isinstance(value, list) and not several else ""
             raise InputError(f"{role} must be a plugin's name in quotes, not {value!r}.{remedy}")
 
 

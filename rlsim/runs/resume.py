@@ -30,10 +30,10 @@ def _new_budget(recording: Recording, steps: int | None, episodes: int | None) -
     if not steps and not episodes:
         return recording.header.budget
     budget = checked_budget(steps, episodes, recording.header)
-    done, unit = (recording.steps, "steps") if steps else (_episodes_begun(recording), "episodes")
-    if (steps or episodes or 0) < done:
+    finished, unit = (recording.steps, "steps") if steps else (_episodes_begun(recording), "episodes")
+    if (steps or episodes or 0) < finished:
         raise InputError(
-            f"{recording.path} already has {done:,} {unit}, and `{unit}=` is the new total. Give a larger one."
+            f"{recording.path} already has {finished:,} {unit}, and `{unit}=` is the new total. Give a larger one."
         )
     return budget
 

@@ -43,9 +43,11 @@ def _stored(data: Any) -> Any:
     size = 2 + (whole + 1) * 5 + len(data) + 4
     if len(getattr(_scratch, "buffer", ())) < size:
         _scratch.buffer = np.empty(size, np.uint8)
-    out, last = _scratch.buffer[:size], 2 + whole * (5 + _BLOCK)
+    out = _scratch.buffer[:size]
+    last = 2 + whole * (5 + _BLOCK)
     blocks = out[2:last].reshape(whole, 5 + _BLOCK)
-    blocks[:, :5], blocks[:, 5:] = (0, 0xFF, 0xFF, 0, 0), data[: whole * _BLOCK].reshape(whole, _BLOCK)
+    blocks[:, :5] = (0, 0xFF, 0xFF, 0, 0)
+    blocks[:, 5:] = data[: whole * _BLOCK].reshape(whole, _BLOCK)
     out[last + 5 : -4] = data[whole * _BLOCK :]
     struct.pack_into("BB", out, 0, 0x78, 0x01)
     struct.pack_into("<BHH", out, last, 1, rest, rest ^ 0xFFFF)

@@ -16,7 +16,7 @@ from rlsim.storage.header import Header
 # xarray needs a scale on every axis. An empty dataset with this name is one, costs no bytes and never needs resizing.
 _BARE_AXIS = "This is a netCDF dimension but not a netCDF variable."
 _VERSIONS = ("v110", "v110")
-_ROOM = 256  # at least this many spare bytes in `experiment`, so that a new budget can be written in place
+_SPARE_BYTES = 256  # at least this many spare bytes in `experiment`, so that a new budget can be written in place
 _MOST_LABELS = 256  # more are only in the attribute `problem`
 _latest: dict[str, bytes] = {}  # making the datasets is a third of a tiny run, so the next one reuses them
 
@@ -35,12 +35,12 @@ def write_header(file: Any, header: Header) -> None:
         file.attrs.modify("experiment", after)
 
 
-def _empty_file(header: Header, chunked: list[tuple[Dataset, tuple[int, ...]]], room: int) -> bytes:
+def _empty_file(header: Header, chunked: list[tuple[Dataset, tuple[int, ...]]], header_bytes: int) -> bytes:
     image = io.BytesIO()  # HDF5 1.14's own file images have a stale checksum
     with h5py.File(image, "w", libver=_VERSIONS) as file:
         experiment, problem = header.as_json
         file.attrs.update(format=FORMAT, format_version=VERSION, problem=_text(problem, 0))
-        file.attrs["experiment"] = _text(experiment, room)
+        file.attrs["experiment"] = _text(experiment, header_bytes)
         scales: dict[str, Any] = {}
 
         def describe(dataset: Any, description: str, axes: tuple[str, ...]) -> None:
@@ -81,16 +81,16 @@ def create(
     chunk_runs: int = 1,
     chunks: Mapping[str, tuple[int, ...]] | None = None,
 ) -> None:
-    """Write a recording with no rows, in which `chunk_runs` runs share a chunk of steps, or with another file's `chunks`.
+    """Write a recording with no rows, with `chunk_runs` runs in a chunk of steps, or with another file's `chunks`.
 
     It is built in memory, as HDF5 does not survive a write that fails.
     """
     declared = [*datasets(header), *extra]
     chunked = [(one, (chunks or {}).get(one.path) or chunk_shape(one, header, chunk_runs)) for one in declared]
-    room = (len(header.as_json[0]) // _ROOM + 2) * _ROOM
-    shape = repr((header.as_json[1], header.runs, chunked, room))
+    header_bytes = (len(header.as_json[0]) // _SPARE_BYTES + 2) * _SPARE_BYTES
+    shape = repr((header.as_json[1], header.runs, chunked, header_bytes))
     if (image := _latest.get(shape)) is None:
-        image = _empty_file(header, chunked, room)
+        image = _empty_file(header, chunked, header_bytes)
         _latest.clear()
         _latest[shape] = image
     with h5py.File(copy := io.BytesIO(image), "r+", libver=_VERSIONS) as file:

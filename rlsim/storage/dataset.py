@@ -43,7 +43,8 @@ def read_box(
     def fill(corner: tuple[int, ...]) -> None:
         source, goal = [], []
         for span, first, size in zip(box, corner, chunk, strict=True):
-            start, stop = max(span.start, first), min(span.stop, first + size)
+            start = max(span.start, first)
+            stop = min(span.stop, first + size)
             source.append(slice(start - first, stop - first))
             goal.append(slice(start - span.start, stop - span.start))
         key = corner, source[0].stop
@@ -61,9 +62,11 @@ class DatasetWriter:
     """`reserve(size)` is called before each write. `put` may be called from several threads, for different runs."""
 
     def __init__(self, dataset: Any, reserve: Callable[[int], None]) -> None:
-        self.dataset, self._reserve = dataset, reserve
+        self.dataset = dataset
+        self._reserve = reserve
         self.rows, *row = dataset.shape
-        self.row, self.dtype = tuple(row), dataset.dtype
+        self.row = tuple(row)
+        self.dtype = dataset.dtype
         self.chunk: tuple[int, ...] = dataset.get_create_plist().get_chunk()
         self.chunk_rows = self.chunk[0]
         self.row_bytes = math.prod(self.row) * self.dtype.itemsize
@@ -122,7 +125,8 @@ class DatasetWriter:
         """Add rows. Those that do not fill a chunk row wait for `flush`."""
         while len(rows):
             used = self.rows % self.chunk_rows
-            start, taken = self.rows - used, rows[: self.chunk_rows - used]
+            start = self.rows - used
+            taken = rows[: self.chunk_rows - used]
             if len(taken) == self.chunk_rows:
                 self.put(start, taken, self.chunk_rows, final=True)
             else:
@@ -132,7 +136,8 @@ class DatasetWriter:
                 self._pending[used : used + len(taken)] = taken
                 if used + len(taken) == self.chunk_rows:
                     self.put(start, self._pending, self.chunk_rows, final=True)
-            self.rows, rows = self.rows + len(taken), rows[len(taken) :]
+            self.rows = self.rows + len(taken)
+            rows = rows[len(taken) :]
 
     def overwrite(self, rows: Array, start: int = 0) -> None:
         """Write finished chunks from the start of a chunk row on."""
@@ -151,7 +156,8 @@ class DatasetWriter:
         """Trim to `rows`, and deflate whatever is still raw."""
         if self._extent != rows:
             # Trimming makes HDF5 itself rewrite the last chunks, so it must forget their stale filter masks first.
-            file, name = h5py.h5i.get_file_id(self.dataset), h5py.h5i.get_name(self.dataset)
+            file = h5py.h5i.get_file_id(self.dataset)
+            name = h5py.h5i.get_name(self.dataset)
             self.dataset.close()
             self.dataset = h5py.h5d.open(file, name)
             self.resize(rows)

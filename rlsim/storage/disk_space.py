@@ -33,7 +33,8 @@ class DiskSpace:
 
         Space is claimed well ahead, so that `tight` gives warning while there is still some.
         """
-        held, ahead = os.fstat(self._file.fileno()).st_size, min(16 * size, _AHEAD)
+        held = os.fstat(self._file.fileno()).st_size
+        ahead = min(16 * size, _AHEAD)
         if not self.tight and held < size + ahead // 2:
             try:
                 self._grow(held, size + ahead - held)

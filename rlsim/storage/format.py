@@ -11,7 +11,8 @@ import numpy as np
 from rlsim.contract.spaces import Array, Box, Discrete, Space, leaves
 from rlsim.storage.header import Header
 
-FORMAT, VERSION = "rlsim", 2
+FORMAT = "rlsim"
+VERSION = 2
 
 # The step counts at which `totals/` has a row: those with at most two significant digits.
 SUMMARY_STEPS = (*range(1, 10), *(digits * 10**power for power in range(18) for digits in range(10, 100)))

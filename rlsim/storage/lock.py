@@ -81,7 +81,8 @@ def write_lock(path: Path, replace: bool, inputs: Iterable[Path] = ()) -> Iterat
     """Hold the lock for a path, which must be new unless `replace` is given, and is never one of the `inputs`."""
     import filelock  # slow to import, and reading seldom needs it
 
-    shown, path = path, path.resolve()
+    shown = path
+    path = path.resolve()
     if os.path.isdir(path) or (os.path.exists(path) and not os.path.isfile(path)):  # noqa: PTH110, PTH112, PTH113  (never raise)
         raise InputError(f"{shown} is not an ordinary file. Name a file, such as {shown / 'run.h5'}.")
     require_apart(shown, inputs)

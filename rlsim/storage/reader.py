@@ -44,7 +44,8 @@ class Reader:
     """A recording as it was committed when this was made. Committed rows never change."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path, self._location = Path(path), Path(path).absolute()
+        self.path = Path(path)
+        self._location = Path(path).absolute()
         self._identity: tuple[int, ...] = ()
         self._contents: Contents | None = None
         self._runs: dict[str, Array] = {}
@@ -67,7 +68,8 @@ class Reader:
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[Any]:
-        superblock, status = read_superblock(self._location), self._location.stat()
+        superblock = read_superblock(self._location)
+        status = self._location.stat()
         if superblock.foreign_writer:
             raise self._foreign_writer()
         if not superblock.unclosed and status.st_size < superblock.size:
@@ -79,7 +81,8 @@ class Reader:
             if identity != self._identity or not hasattr(self, "header"):
                 self._contents = read_contents(file, self._location, superblock.unclosed)
                 self._require_same_recording(self._contents)
-                self._identity, self._kept = identity, {}
+                self._identity = identity
+                self._kept = {}
             yield file
 
     def _foreign_writer(self) -> InputError:

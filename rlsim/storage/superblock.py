@@ -64,7 +64,8 @@ def require_sound_heap(path: Path) -> None:
         if (place := start.find(b"GCOL\x01")) < 0:
             return
         file.seek(place + 8)
-        end, place = place + int.from_bytes(file.read(8), "little"), place + _ENTRY.size
+        end = place + int.from_bytes(file.read(8), "little")
+        place = place + _ENTRY.size
         for _ in range(2**16):
             if place + _ENTRY.size > end:
                 break

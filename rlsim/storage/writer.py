@@ -32,7 +32,8 @@ class Writer:
     """Opens a closed recording, whose `WriteLock` the caller holds. Closing trims it to what was committed."""
 
     def __init__(self, path: Path, header: Header) -> None:
-        self.path, self.header = path, header
+        self.path = path
+        self.header = header
         try:
             self._raw = path.open("r+b", buffering=0)
             mark_live(self._raw)
@@ -45,9 +46,11 @@ class Writer:
         self._slack = 0  # bytes that are known to be free beyond that
         self.datasets: dict[str, DatasetWriter] = {}
         self._file.id.links.visit(self._adopt)
-        self._committed, self._journal = self._file["committed"], self._file["journal"]
+        self._committed = self._file["committed"]
+        self._journal = self._file["journal"]
         self.counts = Counts(*self._committed[:].tolist())
-        self._slot_type, self._slot = journal.slot_type(header), 0
+        self._slot_type = journal.slot_type(header)
+        self._slot = 0
         self._runs: Mapping[str, Array] = {}
         with contextlib.suppress(ValueError):  # a new file has no commit yet
             self._slot, self._runs = journal.find(self._slot_type, self._journal[:], self.counts)
@@ -136,13 +139,16 @@ class Writer:
         self._file.flush()
         self._committed[:] = np.array(counts)
         self._file.flush()
-        self.counts, self._slot, self._runs = counts, 1 - self._slot, runs
+        self.counts = counts
+        self._slot = 1 - self._slot
+        self._runs = runs
         self._slack = 0  # a flush may cut the file back to its contents
         self.follow()
 
     def close(self) -> None:
         self.wasteful = self.abandoned > self.size / 4
-        self._spare, self._slack = _METADATA_BYTES // 2, 0
+        self._spare = _METADATA_BYTES // 2
+        self._slack = 0
         try:
             for path, dataset in self.datasets.items():
                 if table_of(path) != RUNS:

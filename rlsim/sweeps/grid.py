@@ -25,7 +25,8 @@ _TOKENS = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|.""", re.DOTALL)
 
 def split_on_commas(text: str) -> list[str]:
     """The pieces between commas that are outside brackets and quotes."""
-    pieces, depth = [""], 0
+    pieces = [""]
+    depth = 0
     for token in _TOKENS.findall(text):
         depth += (token in "[{") - (token in "]}")
         if token == "," and not depth:

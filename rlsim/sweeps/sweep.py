@@ -65,7 +65,9 @@ def _here(task: Task, cells: Sequence[Cell], threads: int, tell: Callable[[float
 
 
 def _elsewhere(cells: Sequence[Cell], start: workers.Start, tell: Callable[[float], None] | None) -> Iterator[Result]:
-    waiting, results, looked = {cell.path: cell for cell in cells}, queue.SimpleQueue[Result](), time.monotonic()
+    waiting = {cell.path: cell for cell in cells}
+    results = queue.SimpleQueue[Result]()
+    looked = time.monotonic()
     for cell in cells:
         start(cell, results.put)
     with deferring_signals() as stop:
@@ -124,7 +126,8 @@ def _run_cells(cells: Sequence[Cell], folder: Path, scheduler: str | None, on_pr
     if scheduler and not all(cell.portable for cell in cells):
         raise InputError("A cluster's workers cannot load a class of this program. Install it, or give its file.")
     results: dict[Path, Result] = {}
-    seed, furthest = cells[0].identity["seed"], 0.0
+    seed = cells[0].identity["seed"]
+    furthest = 0.0
 
     def tell(begun: float) -> None:
         nonlocal furthest

@@ -26,21 +26,23 @@ _CONNECT_SECONDS = 10
 _GRACE_SECONDS = 5  # for a stopped worker to close its file; one that is killed leaves a file that resumes as well
 
 
-def _deliver(cell: Cell, done: Callable[[Result], None], future: Any) -> None:
+def _deliver(cell: Cell, deliver: Callable[[Result], None], future: Any) -> None:
     try:
         result = future.result()
     except ImportError as error:
         result = Result(cell.path, "failed", f"Its worker lacks a package ({error}). Install it on every worker.")
     except BaseException as error:
         result = Result(cell.path, "failed", f"Its worker died or was lost ({type(error).__name__}).")
-    done(result)
+    deliver(result)
 
 
 @contextlib.contextmanager
 def processes(cells: int, cores: int, task: Task, stop_file: Path) -> Iterator[Start]:
     """Each worker is a pool of one process, so that a crash takes no other cell with it."""
-    count, countdown = min(cells, cores), iter(range(cells, 0, -1))
-    pool, futures = ThreadPoolExecutor(count, "rlsim-sweep"), []
+    count = min(cells, cores)
+    countdown = iter(range(cells, 0, -1))
+    pool = ThreadPoolExecutor(count, "rlsim-sweep")
+    futures = []
     workers: dict[int, Any] = {}  # one for each thread of the pool
 
     def work(cell: Cell, left: int) -> Any:
@@ -55,9 +57,9 @@ def processes(cells: int, cores: int, task: Task, stop_file: Path) -> Iterator[S
             del workers[thread]
             raise
 
-    def start(cell: Cell, done: Callable[[Result], None]) -> None:
+    def start(cell: Cell, deliver: Callable[[Result], None]) -> None:
         futures.append(pool.submit(work, cell, next(countdown)))
-        futures[-1].add_done_callback(functools.partial(_deliver, cell, done))
+        futures[-1].add_done_callback(functools.partial(_deliver, cell, deliver))
 
     try:
         yield start
@@ -86,10 +88,10 @@ def cluster(address: str, threads: int, task: Task, stop_file: Path) -> Iterator
         """A scheduler unpickles each task, and need not have rlsim. A local function and bytes refer to none of it."""
         return pickle.loads(job)()
 
-    def start(cell: Cell, done: Callable[[Result], None]) -> None:
+    def start(cell: Cell, deliver: Callable[[Result], None]) -> None:
         job = cloudpickle.dumps(functools.partial(attempt_elsewhere, task, cell, threads, stop_file))
         futures.append(client.submit(run_cell, job, pure=False))
-        futures[-1].add_done_callback(functools.partial(_deliver, cell, done))
+        futures[-1].add_done_callback(functools.partial(_deliver, cell, deliver))
 
     try:
         if not client.nthreads():

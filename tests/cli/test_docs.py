@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 from support import ROOT
 
+import rlsim
 from rlsim.cli import cli as group
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -39,3 +40,12 @@ def test_links_lead_somewhere(page):
 def test_every_command_is_in_the_manual():
     manual = (ROOT / "docs/commands.md").read_text(encoding="utf-8")
     assert [name for name in group.list_commands(None) if f"`{name} " not in manual] == []
+
+
+def test_the_page_on_parts_runs_compiled_and_names_them_all(caplog):
+    (snippet,) = snippets("docs/parts.md", "python")
+    exec(snippet, {"__name__": "page"})
+    assert "interpreted" not in caplog.text
+    page = (ROOT / "docs/parts.md").read_text(encoding="utf-8")
+    public = [name for name, one in vars(rlsim.parts).items() if callable(one)]
+    assert len(public) > 30 and [name for name in public if name not in page] == []

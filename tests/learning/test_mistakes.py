@@ -266,7 +266,7 @@ def test_ppo_climbs_the_clipped_objective():
 
 def test_the_critic_descends_its_squared_error():
     agent, _, steps = learner(ProximalPolicyOptimization, critic_hidden=[3])
-    notes = agent.start(Rng(0))._replace(critic=np.random.default_rng(1).normal(size=agent.network.size), unit=4.0)
+    notes = agent.start(Rng(0))._replace(critic=np.random.default_rng(1).normal(size=agent.critic.size), unit=4.0)
     notes.rollout.observation[0], notes.rollout.target[0] = steps[0].observation, 7.0
 
     def objective(critic):

@@ -213,7 +213,7 @@ def test_the_command(made):
         (row["label"], row["mean"]) for row in found["data"]
     ]
     assert Image.open("f.png").size == (600, 450)
-    assert "`force=True`" in cli("plot learning -o f.png", *files, status=2).stderr
+    assert "--force" in cli("plot learning -o f.png", *files, status=2).stderr
     assert cli("plot visits", files[0]).stdout == "Wrote pg-visits.png.\n"
     assert set(KINDS) <= set(cli("plot --help").stdout.split())
     rlsim.plot("learning", *files, out="f.pdf")

@@ -70,7 +70,8 @@ class Bandit(Environment):
         )
 
     def reset(self, rng: Rng) -> Arms:
-        luck, order = np.zeros(self.count), np.arange(self.count)
+        luck = np.zeros(self.count)
+        order = np.arange(self.count)
         for arm in range(self.count):
             if not self.means:
                 luck[arm] = rng.random() if self.bernoulli else rng.normal()
@@ -81,10 +82,12 @@ class Bandit(Environment):
         return clip(mean, 0.0, 1.0) if self.bernoulli else mean
 
     def best_arm(self, state: Arms) -> int:
-        best, highest = 0, -math.inf
+        best = 0
+        highest = -math.inf
         for arm in range(self.count):
             if self.expected_reward(state, arm) > highest:
-                best, highest = arm, self.expected_reward(state, arm)
+                best = arm
+                highest = self.expected_reward(state, arm)
         return best
 
     def step(self, state: Arms, action: int, rng: Rng) -> Outcome:
@@ -110,7 +113,9 @@ class Bandit(Environment):
             return None
         means = np.array([self.expected_reward(moment.state, arm) for arm in range(self.count)])
         low, high = (-0.1, 1.1) if self.bernoulli else (np.floor(means.min()) - 2.5, np.ceil(means.max()) + 2.5)
-        pitch, arm, reward = 100 / self.count, int(moment.actions[-1]), moment.rewards[-1]
+        pitch = 100 / self.count
+        arm = int(moment.actions[-1])
+        reward = moment.rewards[-1]
 
         def at(arm: float, reward: float) -> tuple[float, float]:
             return (arm + 0.5) * pitch, 50 * clip((reward - low) / (high - low), 0.0, 1.0)

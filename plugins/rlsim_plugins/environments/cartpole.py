@@ -32,7 +32,8 @@ class CartPole(Environment):
     max_angle: float = setting(12.0, "the episode ends beyond this, in degrees", above=0)
 
     def describe(self) -> Problem:
-        track, tilt = self.max_position, radians(self.max_angle)
+        track = self.max_position
+        tilt = radians(self.max_angle)
         observations = Box(
             (
                 Dimension("position", -2 * track, 2 * track, "m", typical=(-track, track)),
@@ -63,7 +64,8 @@ class CartPole(Environment):
 
     def step(self, state: Pole, action: int, rng: Rng) -> Outcome:
         sin, cos = sincos(state.angle)
-        per_mass, moment = 1 / (self.cart_mass + self.pole_mass), self.pole_mass * self.half_length
+        per_mass = 1 / (self.cart_mass + self.pole_mass)
+        moment = self.pole_mass * self.half_length
         push = ((self.force if action else -self.force) + moment * state.spin * state.spin * sin) * per_mass
         swing = (self.gravity * sin - cos * push) / (self.half_length * (4 / 3 - self.pole_mass * cos * cos * per_mass))
         after = Pole(
@@ -77,9 +79,12 @@ class CartPole(Environment):
 
     def draw(self, moment: Moment) -> Scene:
         x, _, angle, _ = moment.observations[-1].tolist()
-        (sin, cos), end, pole = sincos(angle), self.max_position, 2 * self.half_length
+        sin, cos = sincos(angle)
+        end = self.max_position
+        pole = 2 * self.half_length
         unit = (end + pole) / 17  # of the cart, which has no size in the physics
-        view, hinge = end + 2.5 * unit, (x, 1.5 * unit)
+        view = end + 2.5 * unit
+        hinge = (x, 1.5 * unit)
         shapes: list[Shape] = [
             Line([(-view, 0), (view, 0)], colour="grey"),
             *(Line([(edge, -0.5 * unit), (edge, 0)], colour="grey") for edge in (-end, end)),

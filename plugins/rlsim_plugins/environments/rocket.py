@@ -62,7 +62,8 @@ class Rocket(Environment):
 
     def new_target(self, x: float, y: float, rng: Rng) -> tuple[float, float]:
         while True:
-            target_x, target_y = rng.uniform(0.0, self.width), rng.uniform(0.0, self.height)
+            target_x = rng.uniform(0.0, self.width)
+            target_y = rng.uniform(0.0, self.height)
             if hypot(target_x - x, target_y - y) > self.radius:
                 return target_x, target_y
 
@@ -85,11 +86,13 @@ class Rocket(Environment):
         overspeed = action[1] > max(self.max_speed, to_float32(self.max_speed))  # actions are recorded as float32
         sin, cos = sincos(radians(heading))
         # cos 270° rounds to -2e-16, which would take a ship that flies along an edge across it.
-        velocity_x, velocity_y = speed * cos if abs(cos) > 1e-12 else 0.0, speed * sin if abs(sin) > 1e-12 else 0.0
+        velocity_x = speed * cos if abs(cos) > 1e-12 else 0.0
+        velocity_y = speed * sin if abs(sin) > 1e-12 else 0.0
         free_x, free_y = state.x + velocity_x, state.y + velocity_y
         x, y = clip(free_x, 0.0, self.width), clip(free_y, 0.0, self.height)
         if x != free_x:
-            velocity_x, heading = -velocity_x, 180.0 - heading
+            velocity_x = -velocity_x
+            heading = 180.0 - heading
         if y != free_y:
             velocity_y, heading = -velocity_y, -heading
         bounced = x != free_x or y != free_y
@@ -112,8 +115,10 @@ class Rocket(Environment):
     def draw(self, moment: Moment) -> Scene:
         """The ship with its trail, its target, a green dot for each target destroyed and a red ring for each bounce."""
         ships, targets, velocities = np.split(moment.observations, 3, axis=1)
-        hits, bounces = targets[:-1][moment.info["hit"] > 0], ships[1:][moment.info["bounced"] > 0]
-        unit, speed = max(self.width, self.height) / 40, hypot(*velocities[-1].tolist())
+        hits = targets[:-1][moment.info["hit"] > 0]
+        bounces = ships[1:][moment.info["bounced"] > 0]
+        unit = max(self.width, self.height) / 40
+        speed = hypot(*velocities[-1].tolist())
         ahead = velocities[-1] / speed if speed else np.array([1.0, 0.0])
         hull = np.array([(1.3, 0), (-0.9, 0.8), (-0.4, 0), (-0.9, -0.8)]) @ [ahead, (-ahead[1], ahead[0])]
         shapes: list[Shape] = [

@@ -35,7 +35,8 @@ def standard_draw(shape: int, rng: Rng) -> float:
         return (max(first, second) - 2 / 3) * sqrt(18.0)
     if shape == 7:
         return cos(TAU * first) * sqrt(2.0)
-    wait, sign = float(rng.exponential()), 1.0 if first < 0.5 else -1.0
+    wait = float(rng.exponential())
+    sign = 1.0 if first < 0.5 else -1.0
     if shape == 2 or shape == 5:
         return wait - 1.0 if shape == 2 else 1.0 - wait
     if shape == 6:
@@ -93,7 +94,8 @@ class Slots(Environment):
 
     def draw(self, moment: Moment) -> Scene:
         """The machines with the latest pair lit, and above each the average win of the pairs that it was in."""
-        count, played = len(self.means), self.pairs[moment.actions]
+        count = len(self.means)
+        played = self.pairs[moment.actions]
         first, second = played[-1].tolist()
         pulls = np.bincount(played.ravel(), minlength=count)
         wins = np.bincount(played.ravel(), moment.rewards.repeat(2), count) / np.maximum(pulls, 1)
@@ -102,8 +104,11 @@ class Slots(Environment):
             Text((0, 47), "pulls in this replay, and their average win", 12, "start", colour="grey"),
         ]
         for machine in range(count):
-            middle, half, lit = 100 * (machine + 0.5) / count, 36 / count, machine in (first, second)
-            sides, top = (middle - half, middle + half), 17 + 23 * pulls[machine] / pulls.max()
+            middle = 100 * (machine + 0.5) / count
+            half = 36 / count
+            lit = machine in (first, second)
+            sides = (middle - half, middle + half)
+            top = 17 + 23 * pulls[machine] / pulls.max()
             shapes += [
                 rectangle(sides, (2, 14), colour="orange" if lit else "faint"),
                 rectangle(sides, (17, top), colour="blue"),

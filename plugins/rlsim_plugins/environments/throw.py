@@ -57,7 +57,8 @@ class Throw(Environment):
         shapes: list[Shape] = [Line([(0, 0), (far, 0)], colour="grey")]
         time = np.linspace(0, 1, 33)
         for age in reversed(range(min(8, len(moment.actions)))):
-            angle, distance = self.angles[moment.actions[-1 - age]], moment.rewards[-1 - age]
+            angle = self.angles[moment.actions[-1 - age]]
+            distance = moment.rewards[-1 - age]
             height = distance * np.tan(np.radians(angle)) / 4 if angle < 90 else self.speed**2 / (2 * self.gravity)
             arc = np.column_stack([distance * time, 4 * height * time * (1 - time)])
             shapes.append(Line(arc, 1.5, colour="sky", opacity=0.5) if age else Line(arc, 2.5, colour="blue"))

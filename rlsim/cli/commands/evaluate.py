@@ -37,13 +37,13 @@ def command(log: Path, words: tuple[str, ...], as_json: bool, **arguments: Any) 
     say(f"Estimated {found.measure}: {number(found.estimate)} ({interval}).", "")
     rows = [
         (
-            name.replace("_", " ") + " (recommended)" * (name == found.method),
+            name.replace("_", " ") + (" (recommended)" if name == found.method else ""),
             *map(number, (one.mean, one.low, one.high)),
         )
         for name, one in found.estimates.items()
     ]
     print_table(["method", "estimate", "low", "high"], rows, left=(0,))
-    late = f", and {found.steps_unfinished:,} in episodes too near a run's end" * bool(found.steps_unfinished)
+    late = f", and {found.steps_unfinished:,} in episodes too near a run's end" if found.steps_unfinished else ""
     say(
         "",
         f"Effective sample size: {found.effective_sample_size:,.1f} of {found.units:,} {found.unit}s.",

@@ -10,7 +10,8 @@ from rlsim.cli.output import number, print_json, print_table, say
 if TYPE_CHECKING:
     from rlsim.runs.explain import Explanation
 
-_ROWS, _NUMBERS = 20, 12
+_ROWS = 20
+_NUMBERS = 12
 
 
 def _print_choices(found: "Explanation", problem: "rlsim.Problem") -> None:
@@ -34,7 +35,7 @@ def _print_choices(found: "Explanation", problem: "rlsim.Problem") -> None:
     shown = sorted({*order[:_ROWS], *taken}, key=None if len(order) <= _ROWS else list(order).index)
     rows = [
         [
-            "→" if index in taken else "" if permits(index) else "barred",
+            "→" if index in taken else "" if permits(index) else "masked",
             in_words(problem.actions, found.choices[index]),
             *(number(column[index].item()) for column in columns.values()),
         ]
@@ -61,7 +62,8 @@ def command(file: Path, step: str, run: int, plugins: tuple[str, ...], as_json: 
     from rlsim.contract.spaces import is_integer
 
     recording = rlsim.open(file, plugins=plugins)
-    found, problem = rlsim.explain(recording, step, run), recording.problem
+    found = rlsim.explain(recording, step, run)
+    problem = recording.problem
     if as_json:
         print_json(found)
         return
@@ -72,10 +74,9 @@ def command(file: Path, step: str, run: int, plugins: tuple[str, ...], as_json: 
     say(f"Run {found.run}, step {found.step:,}.")
     if not problem.bandit or problem.observations != rlsim.Discrete(1):
         say(f"The policy saw {in_words(problem.observations, found.observation)}.")
+    action = in_words(problem.actions, found.action)
     how = "A fork forced" if found.forced else "It took"
-    say(
-        f"{how} {in_words(problem.actions, found.action)}, with {likelihood}, and the reward was {number(found.reward)}."
-    )
+    say(f"{how} {action}, with {likelihood}, and the reward was {number(found.reward)}.")
     for name, score in found.scores.items():
         if name not in found.action_scores:
             more = f" … ({score.size:,} in all)" if score.size > _NUMBERS else ""

@@ -23,9 +23,10 @@ def command(file: Path, force: bool | None, as_json: bool, **choices: Any) -> No
 
     Without --run, --episode and --steps pick from every run.
     """
-    done = rlsim.export(file, force=bool(force), **choices)
+    exported = rlsim.export(file, force=bool(force), **choices)
     if as_json:
-        print_json(done)
+        print_json(exported)
     else:
-        steps, runs = f"{done.steps:,} step{'s' * (done.steps != 1)}", f"{done.runs:,} run{'s' * (done.runs != 1)}"
-        say(f"Exported {steps} of {runs} to {done.path}.")
+        from rlsim.analysis.formatting import counted
+
+        say(f"Exported {counted(exported.steps, 'step')} of {counted(exported.runs, 'run')} to {exported.path}.")

@@ -66,7 +66,7 @@ def command(name: str | None, plugins: tuple[str, ...], as_json: bool) -> None:
         rows = [
             [
                 plugin.role,
-                plugin.name + f"@{plugin.distribution}" * (keys.count(key) > 1 and bool(plugin.distribution)),
+                plugin.name + (f"@{plugin.distribution}" if keys.count(key) > 1 and bool(plugin.distribution) else ""),
                 f"broken: {plugin.broken}" if plugin.broken else plugin.description.partition("\n")[0],
             ]
             for plugin, key in zip(found, keys, strict=True)

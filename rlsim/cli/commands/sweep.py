@@ -32,7 +32,7 @@ def command(words: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
         sweep = rlsim.sweep(
             *plugins,
             settings=settings,
-            on_progress=lambda fraction, done, cells: show(fraction, f"{done:,} of {cells:,} cells"),
+            on_progress=lambda fraction, finished, cells: show(fraction, f"{finished:,} of {cells:,} cells"),
             **arguments,
         )
     if as_json:

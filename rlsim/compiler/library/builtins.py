@@ -30,7 +30,8 @@ def _add(state: Any, item: Any) -> Any:
         if type(item) is float:  # Neumaier's method
             error += (total - added) + item if abs(total) >= abs(item) else (item - added) + total
     elif error:
-        added, error = total + error + item, 0.0
+        added = total + error + item
+        error = 0.0
     return (added, error), False
 
 
@@ -104,7 +105,8 @@ def _sorted(items: Any, *, key: Any = None, reverse: bool = False) -> Any:
     pairs = [(item if key is None else key(item), item) for item in as_list(items)]
     if any(score != score for score, _ in pairs):  # where a NaN lands depends on the method
         raise ValueError
-    spare, width = as_list(pairs), 1
+    spare = as_list(pairs)
+    width = 1
     while width < len(pairs):
         for start in range(0, len(pairs), 2 * width):
             left = start

@@ -30,12 +30,20 @@ def along(function: Any, rows: Any) -> Any:
 
 def _block_sum(values: Any) -> Any:
     """In NumPy's order: eight running sums, and then the rest."""
-    total, whole = values.dtype.type(0), len(values) - len(values) % 8
+    total = values.dtype.type(0)
+    whole = len(values) - len(values) % 8
     if whole:
         s0, s1, s2, s3, s4, s5, s6, s7 = values[:8]
         for start in range(8, whole, 8):
             v0, v1, v2, v3, v4, v5, v6, v7 = values[start : start + 8]
-            s0, s1, s2, s3, s4, s5, s6, s7 = s0 + v0, s1 + v1, s2 + v2, s3 + v3, s4 + v4, s5 + v5, s6 + v6, s7 + v7
+            s0 = s0 + v0
+            s1 = s1 + v1
+            s2 = s2 + v2
+            s3 = s3 + v3
+            s4 = s4 + v4
+            s5 = s5 + v5
+            s6 = s6 + v6
+            s7 = s7 + v7
         total = ((s0 + s1) + (s2 + s3)) + ((s4 + s5) + (s6 + s7))
     for value in values[whole:]:
         total += value
@@ -87,12 +95,14 @@ def _std(values: Any) -> Any:
 
 def _position(values: Any, highest: bool) -> int:
     """Of the first NaN, or else of the first of the extreme values."""
-    place, best = 0, values[0]
+    place = 0
+    best = values[0]
     for index, value in enumerate(values):
         if value != value:
             return index
         if value > best if highest else value < best:
-            place, best = index, value
+            place = index
+            best = value
     return place
 
 
@@ -205,7 +215,8 @@ def _square(x: Any, /) -> Any:
 @replaces(np.flatnonzero)
 def _flatnonzero(a: Any) -> Any:
     values = np.asarray(a).flatten()
-    places, count = np.zeros(len(values), np.int64), 0
+    places = np.zeros(len(values), np.int64)
+    count = 0
     for index, value in enumerate(values):
         if value:
             places[count] = index

@@ -1,6 +1,6 @@
 """One module for each kind of plot, named after it. Its docstring's first line is its caption. It defines:
 
-unsuited(history)     why a recording cannot be in this plot, or None
+unsuited(recording)   why a recording cannot be in this plot, or None
 draw(request, chart)  draws on the chart, and records the numbers
 OPTIONS               which of name, smooth, run and episode it reads
 LOG                   "x" (the default) if `log` is for the x axis, "" if `draw` sees to it, None to refuse it
@@ -54,8 +54,9 @@ def make_chart(kind: str, request: PlotRequest, size: tuple[float, float | None]
         raise InputError(f"The plot {kind} has no axis that `log=True` suits.")
     with matplotlib.rc_context(STYLE):
         module.draw(request, chart := Chart(size[0]) if size else Chart())
-        for axes in chart.axes if request.log and logarithmic else ():
-            as_logarithmic(axes)
+        if request.log and logarithmic:
+            for axes in chart.axes:
+                as_logarithmic(axes)
         if size and size[1]:
             chart.set_figheight(size[1])
     return chart

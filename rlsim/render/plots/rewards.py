@@ -28,7 +28,8 @@ _FEWEST = 15  # distinct rewards that make a density
 
 def _paid(recording: Recording, run: int) -> tuple[list[str], list[Array], Array]:
     """The most played actions' names, samples of their rewards, and the means of all their rewards."""
-    space, (visits, means, _) = cast(Discrete, recording.problem.actions), (rows[run] for rows in tally(recording))
+    space = cast(Discrete, recording.problem.actions)
+    (visits, means, _) = (rows[run] for rows in tally(recording))
     actions = np.sort(np.argsort(-visits, kind="stable")[: min(_MOST, np.count_nonzero(visits))])
     names = [space.label(action) for action in actions.tolist()]
     return names, sample_rewards(recording, run, actions, visits), means[actions]
@@ -46,7 +47,7 @@ def draw(request: PlotRequest, chart: Chart) -> None:
             axes.set(title=label, xlabel=f"source, {len(samples[0]):,} draws from each")
         else:
             names, samples, means = _paid(recording, run)
-            which = f", the {len(names)} most played" * (len(names) < problem.choices)
+            which = f", the {len(names)} most played" if len(names) < problem.choices else ""
             axes.set(title=f"{label}, run {run}", xlabel=(getattr(problem.actions, "name", "") or "action") + which)
         for place, (name, sample, mean) in enumerate(zip(names, samples, means, strict=True)):
             rewards, counts = np.unique(sample, return_counts=True)

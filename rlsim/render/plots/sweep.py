@@ -59,12 +59,14 @@ def _chosen(name: str | None, swept: Sequence[str]) -> tuple[str, str]:
         raise InputError(
             "These recordings have the same plugins and settings, so nothing was swept. Use `rlsim compare`."
         )
-    result, across = "final", swept[0]
-    for word in name.split(",") if name else ():
-        keys = [key for key in swept if word.replace("env.", "environment.") in (key, key.partition(".")[2])]
-        if word not in _RESULTS and not keys:
-            raise unknown("result or swept setting", word, [*_RESULTS, *(key.rpartition(".")[2] for key in swept)])
-        result, across = (result, keys[0]) if keys else (word, across)
+    result = "final"
+    across = swept[0]
+    if name:
+        for word in name.split(","):
+            keys = [key for key in swept if word.replace("env.", "environment.") in (key, key.partition(".")[2])]
+            if word not in _RESULTS and not keys:
+                raise unknown("result or swept setting", word, [*_RESULTS, *(key.rpartition(".")[2] for key in swept)])
+            result, across = (result, keys[0]) if keys else (word, across)
     return result, across
 
 
@@ -78,7 +80,8 @@ def _places(axes: Axes, values: Sequence[str], log: bool) -> dict[str, float]:
         name_ticks(axes, list(places))
         axes.set_xlim(-0.5, len(places) - 0.5)
         return {value: place for place, value in enumerate(places)}
-    least, most = min(places.values()), max(places.values())
+    least = min(places.values())
+    most = max(places.values())
     if least > 0 and (log or most >= 50 * least):
         as_logarithmic(axes)
     if len(places) <= 6 and (
@@ -89,7 +92,8 @@ def _places(axes: Axes, values: Sequence[str], log: bool) -> dict[str, float]:
 
 
 def _draw_line(axes: Axes, colour: str, style: str, points: Sequence[tuple[float, Interval]]) -> Any:
-    x, (mean, low, high) = [x for x, _ in points], np.array([attrs.astuple(found) for _, found in points]).T
+    x = [x for x, _ in points]
+    (mean, low, high) = np.array([attrs.astuple(found) for _, found in points]).T
     if math.isnan(x[0]):  # its plugins do not have the setting
         axes.axhspan(*np.nan_to_num([low[0], high[0]], nan=mean[0]), color=colour, alpha=0.15, linewidth=0)
         return axes.axhline(mean[0], color=colour, linestyle="--")
@@ -103,7 +107,8 @@ def draw(request: PlotRequest, chart: Chart) -> None:
     result, across = _chosen(request.name, swept)
     others = [key for key in swept if key != across and ("." not in key or not _follows(key, across, everyone))]
     measure, scores = score(request.recordings, request.labels)
-    axes, setting = chart.subplots(), across.rpartition(".")[2]
+    axes = chart.subplots()
+    setting = across.rpartition(".")[2]
     places = _places(axes, [facts[across] for facts in everyone if across in facts], request.log)
     lines: dict[str, list[tuple[float, Interval]]] = collections.defaultdict(list)
     for facts, one in zip(everyone, scores, strict=True):

@@ -46,7 +46,7 @@ def draw(request: PlotRequest, chart: Chart) -> None:
             transitions = recording.transitions(run, steps[:_LONGEST], flat=True)
             x, y = np.concatenate([transitions.observation, transitions.next_observation[-1:]])[:, picked].T
             name = f"from step {steps.start:,}" if episode is None else f"episode {episode:,}"
-            name += f", first {_LONGEST:,} steps" * (len(steps) > _LONGEST)
+            name += f", first {_LONGEST:,} steps" if len(steps) > _LONGEST else ""
             axes.plot(x, y, linewidth=1.1, label=name, marker="o", markevery=[0], zorder=9 - index)
             chart.record(label=label, path=name, step=transitions.steps.start + np.arange(len(x)), x=x, y=y)
         across, up = (space.elements[index] for index in picked)

@@ -31,20 +31,24 @@ def unsuited(recording: Recording) -> str | None:
 def _wilson(visits: Array, shares: Array) -> tuple[Array, Array]:
     """The 95% interval of a share. Student's would have no width after a few equal rewards."""
     weight = 1.959964**2 / np.maximum(visits, 1)
-    centre, half = shares + weight / 2, np.sqrt(weight * shares * (1 - shares) + weight**2 / 4)
+    centre = shares + weight / 2
+    half = np.sqrt(weight * shares * (1 - shares) + weight**2 / 4)
     return (centre - half) / (1 + weight), (centre + half) / (1 + weight)
 
 
 def draw(request: PlotRequest, chart: Chart) -> None:
     key = {}
     for axes, recording, label in chart.panels(request):
-        space, run = cast(Discrete, recording.problem.actions), recording.pick_runs(request.run or 0).start
+        space = cast(Discrete, recording.problem.actions)
+        run = recording.pick_runs(request.run or 0).start
         visits, means, squares = (rows[run] for rows in tally(recording))
-        means, truth = np.where(visits > 0, means, np.nan), true_means(recording, run)
+        means = np.where(visits > 0, means, np.nan)
+        truth = true_means(recording, run)
         low, high = (
             _wilson(visits, means) if recording.problem.binary_rewards else Moments(visits, means, squares).bounds()
         )
-        places, size = place_actions(axes, space), 5 if space.count <= 30 else 2.5
+        places = place_actions(axes, space)
+        size = 5 if space.count <= 30 else 2.5
         bars = axes.errorbar(
             places,
             means,

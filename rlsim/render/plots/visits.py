@@ -10,7 +10,8 @@ from matplotlib.colors import LogNorm
 from matplotlib.ticker import NullFormatter
 
 from rlsim.analysis.actions import histogram, visits
-from rlsim.analysis.labels import counted, with_unit
+from rlsim.analysis.formatting import counted
+from rlsim.analysis.labels import with_unit
 from rlsim.contract.spaces import Array, Discrete, element_names
 from rlsim.render.axes import MOST_ACTIONS, as_counts, as_logarithmic, place_actions
 from rlsim.render.chart import BLUE, Chart, PlotRequest
@@ -33,7 +34,8 @@ def unsuited(recording: Recording) -> str | None:
 
 def _bars(axes: Axes, places: Array, counts: Array, log: bool) -> None:
     gaps = np.diff(np.unique(places))
-    half, floor = (0.42 if len(places) <= 120 else 0.5) * (gaps.min() if len(gaps) else 1), 0.5 * log
+    half = (0.42 if len(places) <= 120 else 0.5) * (gaps.min() if len(gaps) else 1)
+    floor = 0.5 * log
     corners = [
         [(x - half, floor), (x - half, top), (x + half, top), (x + half, floor)]
         for x, top in zip(places, np.maximum(counts, floor), strict=True)
@@ -60,7 +62,8 @@ def _heatmap(chart: Chart, axes: Axes, places: Sequence[Array], counts: Array, l
 def _discrete(
     request: PlotRequest, chart: Chart, axes: Axes, recording: Recording, label: str, space: Discrete
 ) -> None:
-    counts, names = visits(recording, request.run), [space.label(action) for action in range(space.count)]
+    counts = visits(recording, request.run)
+    names = [space.label(action) for action in range(space.count)]
     chart.record(label=label, action=np.arange(space.count) + space.start, name=names, visits=counts)
     unique = [np.unique(coordinate.values, return_inverse=True) for coordinate in space.coordinates]
     if len(unique) != 2 or math.prod(len(values) for values, _ in unique) > 50 * MOST_ACTIONS:
@@ -78,7 +81,8 @@ def _discrete(
 
 
 def _continuous(request: PlotRequest, chart: Chart, axes: Axes, recording: Recording, label: str) -> None:
-    space, (counts, edges) = recording.problem.actions, histogram(recording, request.run)
+    space = recording.problem.actions
+    (counts, edges) = histogram(recording, request.run)
     centres = [(one[1:] + one[:-1]) / 2 for one in edges]
     chart.record(label=label, **dict(zip("xy", np.meshgrid(*centres, indexing="ij"), strict=False)), visits=counts)
     if space.size == 1:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from rlsim.analysis.labels import counted
+from rlsim.analysis.formatting import counted
 from rlsim.contract.errors import InputError, unknown
 from rlsim.contract.spaces import Array, Box, element_names
 from rlsim.render.chart import Chart, PlotRequest
@@ -33,7 +33,8 @@ def unsuited(recording: Recording) -> str | None:
 
 def _pick(recording: Recording, name: str | None) -> tuple[str, range]:
     """FIELD or FIELD:FIRST."""
-    known, (field, _, first) = fields(recording), (name or "").partition(":")
+    known = fields(recording)
+    (field, _, first) = (name or "").partition(":")
     field = field or next(iter(known))
     if field not in known:
         raise unknown("field of the policy's memory called", field, known)
@@ -63,7 +64,9 @@ def draw(request: PlotRequest, chart: Chart) -> None:
     if any(fields(recording).get(field) != fields(first)[field] for recording in request.recordings):
         raise InputError(f"These recordings' policies do not all have the same number of {field}. Plot them apart.")
     columns = min(len(shown), 2 if len(shown) <= 4 else 3)
-    rows, names, lines = math.ceil(len(shown) / columns), _names(first, field, shown), []
+    rows = math.ceil(len(shown) / columns)
+    names = _names(first, field, shown)
+    lines = []
     chart.set_figheight(max(4.0, 1.4 * rows))
     panels = [chart.add_subplot(rows, columns, index + 1, xlabel=name) for index, name in enumerate(names)]
     for recording, label in request:
