@@ -1,39 +1,18 @@
 """Times rlsim beside its peers, in one run and on the same cores, and prints the tables of docs/performance.md.
 
     make bench                           everything, in an environment of its own
-    python benchmarks/peers.py cartpole  only some of: cartpole, ucb, pg, ppo, small
+    python benchmarks/peers.py cartpole  only some of: cartpole, ucb, pg, ppo, deep, shapes, small
 
 Imports and compilation are left out of both sides' rates. rlsim is timed through its command, less the time of a
 one-step run. A peer is timed inside its process, at the best of several batch sizes.
 """
 
-import json
 import subprocess
 import sys
 from pathlib import Path
 
-from timing import best_of, machine, rlsim, scratch, seconds, table
-
-RIVALS = Path(__file__).with_name("rivals.py")
-
-
-def rival(name):
-    """A peer's best result, from a process of its own so that its threads and memory are gone afterwards."""
-    done = subprocess.run([sys.executable, RIVALS, name], capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{name} failed. `make bench` installs the peers.\n{done.stderr}")
-    return json.loads(done.stdout.splitlines()[-1])
-
-
-def rate(line, runs, steps):
-    """Steps a second, beyond the time that a run of one step takes to start and stop."""
-
-    def once(steps):
-        Path("a.h5").unlink(missing_ok=True)
-        return seconds(rlsim, f"run {line} --runs {runs} --steps {steps} --seed 0 -o a.h5")
-
-    fixed = best_of(lambda: once(1), 3)
-    return runs * steps / (best_of(lambda: once(steps), 5) - fixed)
+from deep import deep, shapes
+from timing import best_of, machine, rate, rival, rlsim, scratch, seconds, table
 
 
 def row(work, ours, peer, theirs, goal):
@@ -89,8 +68,15 @@ def ppo():
         (steps,) = solved_at(library.open("a.h5"), 475)[1]
         times.append(best_of(lambda: seconds(rlsim, f"{line} {steps}")))  # noqa: B023
     ours, theirs = np.median(times), rival("stable_baselines")
-    work = "`cartpole pg --agent ppo`, until solved"
-    yield work, f"{ours:.2f} s", "Stable-Baselines3, tuned", f"{theirs:.1f} s", f"{theirs / ours:.1f}×", "10×"
+    work = "`cartpole ppo`, a linear policy, until solved"
+    yield (
+        work,
+        f"{ours:.2f} s",
+        "Stable-Baselines3, a tuned 64 × 64 network",
+        f"{theirs:.1f} s",
+        f"{theirs / ours:.1f}×",
+        "10×",
+    )
 
 
 def small():
@@ -119,7 +105,7 @@ def small():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cartpole, ucb, pg, ppo, small)}
+    parts = {part.__name__: part for part in (cartpole, ucb, pg, ppo, deep, shapes, small)}
     print(machine())
     with scratch():
         table(

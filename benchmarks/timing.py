@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import contextlib
+import json
 import os
 import platform
 import shlex
@@ -31,6 +32,26 @@ def seconds(function, *arguments, **options):
 
 def best_of(measure, tries=3):
     return min(measure() for _ in range(tries))
+
+
+def rival(name, script="rivals.py", environment=None):
+    """A peer's best result, from a process of its own so that its threads and memory are gone afterwards."""
+    words = [sys.executable, Path(__file__).with_name(script), name]
+    done = subprocess.run(words, capture_output=True, text=True, env=environment)
+    if done.returncode:
+        sys.exit(f"{name} failed. `make bench` installs the peers.\n{done.stderr}")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def rate(line, runs, steps, tries=5):
+    """Steps a second, beyond the time that a run of one step takes to start and stop."""
+
+    def once(steps):
+        Path("a.h5").unlink(missing_ok=True)
+        return seconds(rlsim, f"run {line} --runs {runs} --steps {steps} --seed 0 -o a.h5")
+
+    fixed = best_of(lambda: once(1), 3)
+    return runs * steps / (best_of(lambda: once(steps), tries) - fixed)
 
 
 @contextlib.contextmanager

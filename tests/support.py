@@ -48,8 +48,8 @@ def datasets(path, *groups):
 
 
 def assert_same(first, second):
-    """Every step, total, episode and run, and the final snapshot, bit for bit."""
-    tables = "steps", "totals", "episodes", "runs", "snapshots"
+    """Every step, total, episode, evaluation and run, and the final snapshot, bit for bit."""
+    tables = "steps", "totals", "episodes", "runs", "snapshots", "evaluations"
     ours, theirs = datasets(first, *tables), datasets(second, *tables)
     assert ours.keys() == theirs.keys()
     for name in ours:

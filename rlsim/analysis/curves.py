@@ -71,12 +71,6 @@ def find_series(recording: Recording, name: str) -> Series:
     raise unknown("recorded number", name, {one.name for one in found})
 
 
-def episode_counts(recording: Recording) -> Array:
-    """How many episodes each run has finished."""
-    blocks = recording.episode_blocks(["run"])
-    return sum((np.bincount(block["run"], minlength=recording.runs) for block in blocks), np.zeros(recording.runs, int))
-
-
 def _step_pieces(recording: Recording, series: Series, edges: Array) -> Iterator[tuple[slice, Array, Array]]:
     """Sums and counts of the finite values between edges, a block at a time."""
     for span, block in recording.blocks([series.column], steps=slice(0, int(edges[-1]))):
@@ -133,7 +127,10 @@ def curve(
 
     The curve ends with the shortest run. Beyond it, the mean would be of the runs that happened to last.
     """
-    lengths = recording.lengths if series.per == "step" else episode_counts(recording)
+    if series.column == "evaluations":
+        tests = recording.evaluations()
+        return _over_runs(tests["step"] - 1, tests["step"], tests["total_reward"].mean(axis=2))
+    lengths = recording.lengths if series.per == "step" else recording.episode_counts()
     if not lengths.any():
         raise InputError(f"{recording.path} has no {series.per}s yet.")
     end = int(lengths[lengths > 0].min())

@@ -32,7 +32,8 @@ def _describe_space(title: str, space: Space) -> Iterator[str]:
     yield f"{title}: {space.size:,} numbers"
     for name, one in zip(element_names(space)[:_MOST], space.elements, strict=False):
         typical = f", typically {one.typical[0]:g} to {one.typical[1]:g}" if one.typical else ""
-        yield f"  {name}: {one.low:g} to {one.high:g}{with_space(one.unit)}{typical}{', circular' if one.circular else ''}"
+        circular = ", circular" if one.circular else ""
+        yield f"  {name}: {one.low:g} to {one.high:g}{with_space(one.unit)}{typical}{circular}"
 
 
 def describe_problem(problem: Problem) -> Iterator[str]:
@@ -53,8 +54,9 @@ def counted(count: int, noun: str) -> str:
 
 def describe_size(recording: Recording) -> str:
     episodes = f" and {counted(recording.episode_count, 'episode')}" if recording.episode_count else ""
+    envs = f" of {recording.envs:,} environments" if recording.envs > 1 else ""
     seed = "" if recording.header.seed is None else f", seed {recording.header.seed}"
-    return f"{counted(int(recording.lengths.sum()), 'step')}{episodes} in {counted(recording.runs, 'run')}{seed}"
+    return f"{counted(int(recording.lengths.sum()), 'step')}{episodes} in {counted(recording.runs, 'run')}{envs}{seed}"
 
 
 def describe_settings(header: Header) -> Iterator[tuple[str, str, list[str]]]:

@@ -40,7 +40,7 @@ def title(recording: Recording) -> str:
 def _differences(recordings: Sequence[Recording]) -> Iterator[str]:
     """Each recording's plugins and settings where others have different ones."""
     everyone = [as_named(recording) for recording in recordings]
-    for names, settings in everyone:
+    for recording, (names, settings) in zip(recordings, everyone, strict=True):
         words = []
         for role, name in names.items():
             # An agent usually follows from its policy, so it only counts among those with the same.
@@ -52,6 +52,8 @@ def _differences(recordings: Sequence[Recording]) -> Iterator[str]:
                 for key, value in settings.items()
                 if key.startswith(f"{role}.") and any(theirs.get(key) != value for theirs in alike)
             ]
+        if len({one.envs for one in recordings}) > 1:
+            words.append(f"envs={recording.envs}")
         yield " ".join(words)
 
 

@@ -1,13 +1,11 @@
 """One number for each run, by which recordings are compared. A summary gives the same numbers as full steps."""
 
-import bisect
-
 import numpy as np
 
 from rlsim.analysis.returns import final_returns, solved_at
 from rlsim.contract.spaces import Array
 from rlsim.runs.recording import Recording
-from rlsim.storage.format import SUMMARY_STEPS
+from rlsim.storage.format import summary_rows, summary_step
 
 
 def _sum_from(recording: Recording, name: str, step: int) -> Array:
@@ -17,15 +15,15 @@ def _sum_from(recording: Recording, name: str, step: int) -> Array:
     return total
 
 
-def last_tenth(length: int) -> int:
-    """Its first step, or the one a little earlier at which a summary has totals."""
-    rows = bisect.bisect_right(SUMMARY_STEPS, length * 9 // 10)
-    return SUMMARY_STEPS[rows - 1] if rows else 0
+def last_tenth(recording: Recording) -> int:
+    """The first step of the shortest run's, or the one a little earlier at which a summary has totals."""
+    rows = summary_rows(recording.header, int(recording.lengths.min()) * 9 // 10)
+    return summary_step(recording.header, rows - 1) if rows else 0
 
 
 def final_rewards(recording: Recording) -> Array:
     """The mean reward a step over the last tenth."""
-    first = last_tenth(int(recording.lengths.min()))
+    first = last_tenth(recording)
     total = recording.total_rewards
     if first and recording.keeps_steps:
         total = _sum_from(recording, "reward", first)

@@ -6,6 +6,7 @@ import numpy as np
 
 from rlsim.contract.spaces import Array
 from rlsim.runs.recording import Recording
+from rlsim.storage.episodes import ends_of
 
 WINDOW = 100  # episodes over which a return counts as reached
 
@@ -57,7 +58,7 @@ def solved_at(recording: Recording, threshold: float) -> tuple[Array, Array]:
         reached = full[sums[full + 1] - sums[full + 1 - WINDOW] >= threshold * WINDOW]
         runs, firsts = np.unique(rows["run"][reached], return_index=True)
         episodes[runs] = rows["number"][reached[firsts]] + 1
-        steps[runs] = (rows["start"] + rows["length"])[reached[firsts]]
+        steps[runs] = ends_of(rows, recording.envs)[reached[firsts]]
         if episodes.min() >= 0:
             break
         recent = places > np.bincount(rows["run"])[rows["run"]] - WINDOW

@@ -42,6 +42,8 @@ class Summary:
     final_returns: list[float] | None = None  # the mean over the last 100 episodes
     final_return: Interval | None = None
     solved_at: list[int | None] | None = None  # episodes played when the mean over 100 reached the threshold
+    best_steps: list[int] | None = None  # of the best evaluation
+    best_return: Interval | None = None  # the mean of its test episodes
     lines: list[str] = attrs.field(factory=list)
 
     def __str__(self) -> str:
@@ -64,7 +66,7 @@ def _recent(recording: Recording) -> tuple[int, dict[str, float]]:
         means = [_mean(recording.column(name, steps=range(end - count, end))) for name in names]
     else:
         last = int(recording.summary_steps[recording.summary_steps <= end][-1])
-        if not (first := last_tenth(end)) or first == last:
+        if not (first := last_tenth(recording)) or first == last:
             return 0, {}
         count = last - first
         means = [
@@ -98,6 +100,13 @@ def _with_returns(summary: Summary, recording: Recording) -> Summary:
     return attrs.evolve(summary, final_returns=finals.tolist(), final_return=overall, solved_at=solved)
 
 
+def _with_evaluations(summary: Summary, recording: Recording) -> Summary:
+    evaluations = recording.evaluations()
+    steps = evaluations["step"][recording.best_evaluations()]
+    returns = evaluations["total_reward"].mean(axis=2).max(axis=0)
+    return attrs.evolve(summary, best_steps=steps.tolist(), best_return=mean_interval(returns))
+
+
 def _solving(summary: Summary, threshold: float) -> str:
     goal = f"a mean return of {threshold:g} over {WINDOW} episodes"
     counts = sorted(filter(None, summary.solved_at or ()))
@@ -125,6 +134,9 @@ def _lines(summary: Summary, recording: Recording) -> Iterator[str]:
         yield f"Mean reward{unit} a step: {summary.reward_per_step}." + (
             " No episode has ended." if not problem.endless else ""
         )
+    if summary.best_steps:
+        when = f"{'at' if summary.runs == 1 else 'typically at'} step {np.median(summary.best_steps):,.0f}"
+        yield f"Best evaluation: a mean greedy return{unit} of {summary.best_return}, {when}."
     if summary.recent and (problem.endless or problem.info):
         units = {"reward": with_space(problem.reward_unit)}
         numbers = ", ".join(f"{name} {value:,.4g}{units.get(name, '')}" for name, value in summary.recent.items())
@@ -149,6 +161,8 @@ def summarize(recording: Recording) -> Summary:
         summary = _with_favourite(summary, recording, problem.actions)
     if summary.episodes:
         summary = _with_returns(summary, recording)
+    if recording.steps >= (recording.header.evaluate_every or math.inf):
+        summary = _with_evaluations(summary, recording)
     return attrs.evolve(summary, lines=list(_lines(summary, recording)))
 
 

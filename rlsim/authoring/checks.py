@@ -86,7 +86,7 @@ def rebuilt_memory(trial: Trial) -> None:
         fill_steps(steps, plugins.problem, block, slice(None))
         for row, number in enumerate(block.steps):
             step = load_step(steps, row, plugins.problem.restricted)
-            learn_from(step, learner(plugins.agent), notes, memory, 0, trial.rng(number, AGENT))
+            learn_from(step, learner(plugins.agent), notes, memory, 0, 0, trial.rng(number, AGENT))
     if field := field_that_differs(policy.save(memory, 1), final(trial.reference)):
         raise Failed(
             f"Learning from the recorded steps alone does not rebuild {field}. act() and probabilities() must change "

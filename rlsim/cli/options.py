@@ -43,13 +43,18 @@ experiment = stacked(
     click.option("--agent", metavar="NAME", help="What learns. By default, the policy names one."),
     budget,
     click.option("--runs", metavar="N", help="How many independent runs.  [default: 1]"),
+    click.option("--envs", metavar="N", help="Copies of the environment that feed each run's learner.  [default: 1]"),
     click.option("--seed", metavar="N", help="From 0 to 2**64-1. By default one is drawn and recorded."),
     click.option(
         "--from", "start_from", type=PATH, metavar="FILE", help="Start from the policy's memory in a recording."
     ),
-    click.option("--at", metavar="STEP", help="With --from: its memory before this step, not at its end."),
+    click.option(
+        "--at", metavar="STEP|best", help="With --from: its memory before this step, or at its best evaluation."
+    ),
     click.option("--keep", type=click.Choice(["steps", "summary"]), help="summary keeps only totals and episodes."),
     click.option("--snapshot-every", metavar="N", help="Also take a snapshot every N steps."),
+    click.option("--evaluate-every", metavar="STEPS", help="Play greedy test episodes, and keep the best policy."),
+    click.option("--evaluate-episodes", metavar="N", help="Test episodes in each evaluation.  [default: 10]"),
     threads,
     click.option("--interpret", is_flag=True, default=None, help="Run as plain Python, for debugging."),
     plugins,

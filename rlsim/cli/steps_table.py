@@ -22,10 +22,12 @@ def print_steps(recording: "Recording", run: int, episode: int | str | None, ste
 
     problem = recording.problem
     (which, rows) = recording.pick(run, episode, steps, _LATEST)
-    say(f"Run {run}, {'' if which is None else f'episode {which:,}, '}steps {rows.start:,} to {rows.stop - 1:,}.")
+    say(f"Run {run}, {'' if which is None else f'episode {which:,}, '}steps {rows.start:,} to {rows[-1]:,}.")
     total = 0.0
     for block in recording.transition_blocks(run, rows):
         columns = [("step", [*map(str, block.steps)])]
+        if recording.envs > 1:
+            columns.append(("env", [str(step % recording.envs) for step in block.steps]))
         for name, space, values in (
             ("observation", problem.observations, block.observation),
             ("action", problem.actions, block.action),

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 
 from rlsim.compiler.context import Doubt
 from rlsim.compiler.emitter import DOUBLE, WORD, Checks, Code, Raises, Unsupported, Value, literal
@@ -66,6 +67,16 @@ def _require_exact_as_float(code: Code, value: Value) -> None:
         code.doubt(is_outside(code, value.slots[0], -(2**53), 2**53), Doubt.OVERFLOW)
 
 
+def _narrow(code: Code, value: Value, kind: Any) -> Any:
+    """`operand`, as a machine float32 for that kind. LLVM drops a round trip through the double that a slot holds."""
+    slot = operand(code, value, kind)
+    return code.b.fptrunc(slot, ir.FloatType()) if kind is np.float32 else slot
+
+
+def _widened(code: Code, kind: Any, real: Any) -> Value:
+    return of_kind(kind, code.b.fpext(real, DOUBLE))
+
+
 def _comparison(code: Code, function: Any, result: Any, first: Value, second: Value) -> Value:
     symbol = COMPARISONS[function]
     common = result_kind(operator.mul, (kind_of(first), kind_of(second)))
@@ -74,7 +85,7 @@ def _comparison(code: Code, function: Any, result: Any, first: Value, second: Va
     for value in first, second:
         _require_exact_as_float(code, value)
     compare = code.b.fcmp_unordered if symbol == "!=" else code.b.fcmp_ordered
-    return fitted(code, result, compare(symbol, operand(code, first, common), operand(code, second, common)))
+    return fitted(code, result, compare(symbol, _narrow(code, first, common), _narrow(code, second, common)))
 
 
 _INSTRUCTIONS = {operator.add: "add", operator.sub: "sub", operator.mul: "mul"}
@@ -84,9 +95,9 @@ _INSTRUCTIONS |= {operator.and_: "and_", operator.or_: "or_", operator.xor: "xor
 def _ring(code: Code, function: Any, result: Any, *operands: Value) -> Value:
     b = code.b
     name = _INSTRUCTIONS[function]
-    x, y = (operand(code, value, result) for value in operands)
+    x, y = (_narrow(code, value, result) for value in operands)
     if result in FLOAT_KINDS:
-        return fitted(code, result, getattr(b, f"f{name}")(x, y))
+        return _widened(code, result, getattr(b, f"f{name}")(x, y))
     # Telling LLVM that rlsim's own integers do not overflow lets it prove their indices in range.
     trusted = {"flags": ["nsw"]} if result is int and not code.checks and name in ("add", "sub", "mul") else {}
     word = getattr(b, name)(x, y, **trusted)
@@ -100,13 +111,13 @@ def _ring(code: Code, function: Any, result: Any, *operands: Value) -> Value:
 
 
 def _division(code: Code, function: Any, result: Any, first: Value, second: Value) -> Value:
-    x, y = operand(code, first, result), operand(code, second, result)
+    x, y = _narrow(code, first, result), _narrow(code, second, result)
     if result is float:
         code.doubt(code.b.fcmp_ordered("==", y, DOUBLE(0)), Doubt.ARITHMETIC)
         if float not in (kind_of(first), kind_of(second)):
             for value in (first, second):
                 _require_exact_as_float(code, value)
-    return fitted(code, result, code.b.fdiv(x, y))
+    return _widened(code, result, code.b.fdiv(x, y))
 
 
 def _float_divmod(code: Code, x: Any, y: Any) -> tuple[Any, Any]:
@@ -242,13 +253,14 @@ def _extreme(code: Code, function: Any, result: Any, *operands: Value) -> Value:
     """NumPy's, in which NaN wins."""
     b = code.b
     symbol = ">" if function is np.maximum else "<"
-    (x, y) = (operand(code, one, result) for one in operands)
+    x, y = (_narrow(code, one, result) for one in operands)
     wins = (
         b.or_(b.fcmp_ordered(symbol, x, y), b.fcmp_unordered("uno", x, x))
         if result in FLOAT_KINDS
         else code.compare(x, symbol, y)
     )
-    return of_kind(result, b.select(wins, x, y))
+    extreme = b.select(wins, x, y)
+    return _widened(code, result, extreme) if result in FLOAT_KINDS else of_kind(result, extreme)
 
 
 def _logic(code: Code, function: Any, result: Any, *operands: Value) -> Value:

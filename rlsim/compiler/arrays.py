@@ -125,16 +125,32 @@ def _broadcast(code: Code, array: Value, shape: list[Any]) -> Value:
     return view(array.type, array.slots[0], shape, strides)
 
 
+def _fill(code: Code, goal: Value, compute: Callable[..., Value], operands: list[Value], exact: bool) -> None:
+    with code.loops(shape_of(goal)) as indices:
+        elements = [
+            one if isinstance(one.type, Number) else get(code, one.type.kind, address(code, one, indices))
+            for one in operands
+        ]
+        put(code, goal.type.kind, address(code, goal, indices), compute(*elements), exact)
+
+
 def fill(code: Code, goal: Value, compute: Callable[..., Value], *operands: Value, exact: bool = False) -> None:
     """Sets each element from those of the operands, which are numbers, or arrays that do not overlap it."""
     shape = shape_of(goal)
-    spread = [one if isinstance(one.type, Number) else _broadcast(code, one, shape) for one in operands]
-    with code.loops(shape) as indices:
-        elements = [
-            one if isinstance(one.type, Number) else get(code, one.type.kind, address(code, one, indices))
-            for one in spread
-        ]
-        put(code, goal.type.kind, address(code, goal, indices), compute(*elements), exact)
+    given = [one for one in (goal, *operands) if isinstance(one.type, Array)]
+    alike = BIT(0)
+    if all(one.type.contiguous and one.type.rank == goal.type.rank for one in given):  # usually, one plain loop does
+        pairs = [pair for one in given for pair in zip(shape_of(one), shape, strict=True) if pair[0] is not pair[1]]
+        alike = functools.reduce(code.b.and_, (code.compare(ours, "==", theirs) for ours, theirs in pairs), BIT(1))
+        flattened = [flat(code, one) if isinstance(one.type, Array) else one for one in operands]
+        if not pairs:
+            _fill(code, flat(code, goal), compute, flattened, exact)
+            return
+        with code.when(alike):
+            _fill(code, flat(code, goal), compute, flattened, exact)
+    with code.when(code.b.not_(alike)):
+        spread = [one if isinstance(one.type, Number) else _broadcast(code, one, shape) for one in operands]
+        _fill(code, goal, compute, spread, exact)
 
 
 def copy_into(code: Code, goal: Value, source: Value, exact: bool = False) -> None:

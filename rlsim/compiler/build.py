@@ -92,6 +92,7 @@ def build(layout: Struct, known: list[int | None], entry: str, stages: Mapping[s
             compiler.routines.clear()
         except Unsupported as error:
             raise RuntimeError(f"rlsim's own loop does not compile: {error}") from compiler.failure
-    functions = [code.function, *(routine.function for routine in _reached(code.callees, set()))]
+    routines = list(_reached(code.callees, set()))
+    functions = [code.function, *(one.function for one in routines), *(one.task for one in routines if one.task)]
     text = "\n".join([*map(str, compiler.declarations.global_values), *map(str, functions), METADATA])
     return Built(machine.object_code(text), failures, compiler.constants.passed)

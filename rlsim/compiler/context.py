@@ -4,7 +4,10 @@ import enum
 
 # The words of the context, which every compiled function is given.
 ARENA_TOP, ARENA_END, HOOK, HALT, POLLS, IN_PYTHON, GLOBALS, RESULT, FIRST, SECOND = range(10)
-CONTEXT_WORDS = 10
+# On a cache line of their own: the task that is offered to a spare thread. See `tasks`.
+TASK_STATE, TASK, TASK_WORDS, TASK_DOUBTS = range(16, 20)
+CONTEXT_WORDS = 24
+OFFERED, CLAIMED, DONE = range(1, 4)
 
 # What the hook can be asked for, besides running the stage with a number from 0. FIRST and SECOND are the arguments.
 POLL, CALL = -1, -2

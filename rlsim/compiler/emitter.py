@@ -132,6 +132,7 @@ class Code:
         self._guard: Any = None
         self.allocations = 0
         self.has_loops = False
+        self.offers_tasks = False
         self.callees: set[Routine] = set()
         self.causes: list[str] = []  # of the functions that it calls
         self.site: Any = None  # the instruction being compiled

@@ -10,7 +10,19 @@ from rlsim.compiler.emitter import NULL, WORD, Code, Raises, Unsupported, Value,
 from rlsim.compiler.library import builtins, ndarrays
 from rlsim.compiler.numbers import as_index
 from rlsim.compiler.sequences import bounds, in_range, is_a, is_list
-from rlsim.compiler.types import NONE, TEXT, Array, Constant, List, Mutable, Number, Sequence, is_text, is_tuple
+from rlsim.compiler.types import (
+    NONE,
+    TEXT,
+    Array,
+    Constant,
+    Foreign,
+    List,
+    Mutable,
+    Number,
+    Sequence,
+    is_text,
+    is_tuple,
+)
 
 
 def _is_basic(index: Value) -> bool:
@@ -139,6 +151,8 @@ def get_item(code: Code, container: Value, index: Value) -> Value:
     container = code.present(container)
     if isinstance(container.type, Array):
         return _from_array(code, container, index)
+    if isinstance(container.type, Constant) and isinstance(container.type.value, type):  # as in an annotation
+        return Value(Foreign("compiled code cannot use a subscripted class"))
     index = code.present(index)
     if isinstance(container.type, Mutable):
         if (name := _key(container, index)) not in container.type.item.names:

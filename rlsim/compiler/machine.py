@@ -39,15 +39,20 @@ def object_code(text: str) -> bytes:
         # Loops here are short, so wider or unrolled versions would rarely run, and would be slow to compile.
         tuning.loop_interleaving = tuning.loop_unrolling = False
         builder = llvm.create_pass_builder(target, tuning)
+        early = llvm.create_new_module_pass_manager()
+        early.add_always_inliner_pass()
+        early.run(module, builder)
         builder.getModulePassManager().run(module, builder)
         return bytes(target.emit_object(module))
 
 
-def load(code: bytes, integers: int) -> Any:
-    """The entry of some object code, which takes two pointers and some integers. The code is freed with it."""
+def load(code: bytes, parameters: dict[str, int]) -> dict[str, Any]:
+    """Functions of some object code, each of which takes so many words. The code is freed with them."""
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    entry: Any = ctypes.CFUNCTYPE(*[ctypes.c_int64] * (3 + integers))(engine.get_function_address(ENTRY))
-    entry.engine = engine
-    return entry
+    functions: dict[str, Any] = {}
+    for name, count in parameters.items():
+        functions[name] = ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + count))(engine.get_function_address(name))
+        functions[name].engine = engine
+    return functions

@@ -101,6 +101,8 @@ def fitted(code: Code, kind: Any, slot: Any) -> Value:
 
 def operand(code: Code, value: Value, kind: Any) -> Any:
     """As NumPy takes it for a loop of one kind."""
+    if kind is np.float32 and kind_of(value) in BOOL_KINDS:
+        return code.b.fpext(code.b.uitofp(truth(code, value), ir.FloatType()), DOUBLE)
     if kind in FLOAT_KINDS:
         return _to_float32(code, code.real(value)) if kind is np.float32 else code.real(value)
     if kind_of(value) is int and kind not in (*BOOL_KINDS, int, np.int64):

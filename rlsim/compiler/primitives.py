@@ -6,13 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from rlsim.compiler import arrays, conversions, numbers, sequences
+from rlsim.compiler import arrays, conversions, numbers, sequences, tasks
+from rlsim.compiler.context import ARENA_TOP
 from rlsim.compiler.emitter import DOUBLE, NULL, WORD, Code, Raises, Unsupported, Value, integer, struct, unsupported
-from rlsim.compiler.functions import compiles
+from rlsim.compiler.functions import Declined, compiles
+from rlsim.compiler.kernels import PREFIX
 from rlsim.compiler.numbers import as_index
-from rlsim.compiler.types import FLOAT, Array, Foreign, Mutable, Number, Struct, is_tuple, members
-from rlsim.contract import math, rows
+from rlsim.compiler.source import Closure
+from rlsim.compiler.types import FLOAT, NONE, Array, Foreign, Mutable, Number, Struct, is_tuple, members
+from rlsim.contract import math, parallel, rows
 from rlsim.contract.rng import GOLDEN, Rng, mix
+from rlsim.parts import matrices
 
 
 class _Word:
@@ -78,8 +82,12 @@ def _contiguous(array: Value) -> Value:
 compiles(rows.flat)(lambda code, array: arrays.flat(code, _contiguous(array)))
 
 
-def _row(code: Code, field: Value, row: Value) -> Any:
-    return sequences.in_range(code, as_index(code, row, bools=()), _contiguous(field).slots[1])
+def _row(code: Code, field: Value, row: Value, shared: Value) -> Any:
+    index = as_index(code, row, bools=())
+    rows = _contiguous(field).slots[1]
+    if shared.type != NONE:
+        index = code.b.select(code.compare(index, "<", rows), index, as_index(code, shared, bools=()))
+    return sequences.in_range(code, index, rows)
 
 
 def _is_batched_mutable(batched: Value) -> bool:
@@ -87,16 +95,16 @@ def _is_batched_mutable(batched: Value) -> bool:
 
 
 @compiles(rows.load)
-def _load(code: Code, batched: Value, row: Value) -> Value:
+def _load(code: Code, batched: Value, row: Value, shared: Value = NULL) -> Value:
     if is_tuple(batched.type):
-        return struct(batched.type.cls, (_load(code, field, row) for field in batched.fields))
+        return struct(batched.type.cls, (_load(code, field, row, shared) for field in batched.fields))
     if _is_batched_mutable(batched):
-        fields = [_load(code, field, row) for field in batched.fields]
+        fields = [_load(code, field, row, shared) for field in batched.fields]
         site, code.site = code.site, batched.type  # all that are loaded from one bank are alike
         record = sequences.new_mutable(code, batched.type.cls, dict(zip(batched.type.names, fields, strict=True)))
         code.site = site
         return record
-    value = arrays.row(code, batched, _row(code, batched, row))
+    value = arrays.row(code, batched, _row(code, batched, row, shared))
     return numbers.as_python(code, value) if isinstance(value.type, Number) else value
 
 
@@ -135,8 +143,8 @@ def _store_numbers(code: Code, field: Value, row: Any, values: list[Value]) -> N
         arrays.put(code, field.type.kind, place, value, exact=True)
 
 
-def _as_row(code: Code, goal: Value, value: Value, shared: bool) -> Value:
-    """A contiguous array of the row's shape. With `shared`, it is a copy unless it is the row itself."""
+def _as_row(code: Code, goal: Value, value: Value, apart: bool) -> Value:
+    """A contiguous array of the row's shape. With `apart`, it is a copy unless it is the row itself."""
     if isinstance(value.type, Array):
         array = arrays.contiguous(code, value)
     else:  # a list's dtype makes no difference to what is stored
@@ -148,17 +156,17 @@ def _as_row(code: Code, goal: Value, value: Value, shared: bool) -> Value:
     for ours, theirs in zip(arrays.shape_of(goal), arrays.shape_of(array), strict=True):
         code.fail_if(code.compare(ours, "!=", theirs))
     data = code.variable(array.slots[0])
-    if shared:
+    if apart:
         with code.when(code.b.icmp_unsigned("!=", array.slots[0], goal.slots[0])):
             code.b.store(arrays.copy(code, array).slots[0], data)
     return arrays.view(array.type, code.b.load(data), arrays.shape_of(goal))
 
 
 @compiles(rows.store)
-def _store(code: Code, batched: Value, row: Value, value: Value, path: Value = NULL) -> Value:
+def _store(code: Code, batched: Value, row: Value, value: Value, path: Value = NULL, shared: Value = NULL) -> Value:
     rest = []
     for field, member in list(_pairs(code, batched, value)):
-        index = _row(code, field, row)
+        index = _row(code, field, row, shared)
         given = member.fields if is_tuple(member.type) else [member]
         plain = all(isinstance(one.type, Number) for one in given)
         if field.type.rank == 1 and not isinstance(member.type, Number):
@@ -178,6 +186,50 @@ def _store(code: Code, batched: Value, row: Value, value: Value, path: Value = N
 
 
 @compiles(rows.keep)
-def _keep(code: Code, batched: Value, row: Value, value: Value, path: Value) -> Value:
+def _keep(code: Code, batched: Value, row: Value, value: Value, path: Value, shared: Value = NULL) -> Value:
     changeable = any(isinstance(kind, Mutable) for kind in members(value.type))
-    return _store(code, batched, row, value) if changeable else NULL
+    return _store(code, batched, row, value, shared=shared) if changeable else NULL
+
+
+@compiles(parallel.together)
+def _together(code: Code, first: Value, second: Value) -> Value:
+    tasks_given = first, second
+    if not all(sequences.is_a(one, Closure) and one.type.items[0].value.co_argcount == 0 for one in tasks_given):
+        raise Declined
+    return tasks.together(code, first, second)
+
+
+@compiles(parallel.elementwise)
+def _elementwise(code: Code, function: Value, *given: Value) -> Value:
+    for array in map(_contiguous, given):
+        if array.type.rank != given[0].type.rank:
+            raise Raises
+        for length, wanted in zip(arrays.shape_of(array), arrays.shape_of(given[0]), strict=True):
+            code.fail_if(code.compare(length, "!=", wanted))
+    with code.loop(arrays.size_of(code, given[0])) as index:
+        places = [(array.type.kind, arrays.offset(code, array, index)) for array in given]
+        results = code.compiler.call_value(code, function, [arrays.get(code, *place) for place in places], {})
+        for array, place, result in zip(given, places, results.fields, strict=False):
+            arrays.require_writeable(array)
+            arrays.put(code, *place, result)
+    return NULL
+
+
+@compiles(matrices.new_matrix)
+def _new_matrix(code: Code, rows: Value, columns: Value) -> Value:
+    """On a cache line's boundary, where vector loads are fastest."""
+    top = code.read(code.context, ARENA_TOP)
+    code.allocate(code.b.and_(code.b.neg(top), WORD(63)))
+    return arrays.new(code, np.float32, [as_index(code, rows), as_index(code, columns)], zeroed=False)
+
+
+@compiles(matrices.call_kernel)
+def _call_kernel(code: Code, name: Value, *arguments: Value) -> Value:
+    if any(isinstance(one.type, Array) and one.type.kind is not np.float32 for one in arguments):
+        raise Raises
+    words = [
+        arrays.contiguous(code, one).slots[0] if isinstance(one.type, Array) else as_index(code, one)
+        for one in arguments
+    ]
+    code.external(PREFIX + name.type.value, WORD, *words)
+    return NULL

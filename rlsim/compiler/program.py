@@ -1,15 +1,16 @@
 """One method of an attrs class as a native function, compiled once and then kept in memory and on disk."""
 
 import collections
+import contextlib
 import ctypes
 import hashlib
 import threading
-from collections.abc import Callable, Collection, Generator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from rlsim.compiler import cache, hook, machine
+from rlsim.compiler import cache, hook, kernels, machine
 from rlsim.compiler.context import (
     ARENA_END,
     ARENA_TOP,
@@ -76,12 +77,16 @@ class Program:
 
                 logger.info("Compiling %s. This takes a few seconds, the first time only.", self._title)
                 cache.save(key, built := build(self._layout, known, self._entry, self.stages, digest))
-            _loaded[key] = built, machine.load(built.code, getattr(example, self._entry).__code__.co_argcount - 1)
+            if kernels.PREFIX.encode() in built.code:
+                kernels.load()
+            parameters = 1 + getattr(example, self._entry).__code__.co_argcount  # the context comes first
+            _loaded[key] = built, machine.load(built.code, {machine.ENTRY: parameters})[machine.ENTRY]
         _loaded.move_to_end(key)
         built, self.function = _loaded[key]
         while len(_loaded) > _MOST_LOADED:
             _loaded.popitem(last=False)
         self.failures = built.failures
+        self.offers_tasks = f"{kernels.PREFIX}together".encode() in built.code
         self._constants = Addresses()
         blocks = [digest.collections[place] for place in built.constants]
         words = [np.array([*pack(type_of(block), block, self._constants)], np.int64) for block in blocks]
@@ -142,11 +147,25 @@ def _serve(stages: list[Any], poll: Any, context: Any, raised: list[BaseExceptio
                 raised.append(error)
 
 
+@contextlib.contextmanager
+def _arena(context: Any) -> Iterator[None]:
+    """Lend a context one of this thread's arenas. It has more than one if a plugin itself runs an experiment."""
+    arenas = vars(_threads).setdefault("arenas", [])
+    arena = arenas.pop() if arenas else np.empty(_ARENA_BYTES, np.uint8)
+    context[ARENA_TOP] = top = arena.ctypes.data
+    context[ARENA_END] = top + _ARENA_BYTES - 16
+    try:
+        yield
+    finally:
+        arenas.append(arena)
+
+
 class Bound:
     """The compiled method of one object. It releases the interpreter's lock while it runs, and may raise `Doubted`."""
 
     def __init__(self, program: Program, stages: list[Any], words: Any, halt: Any, poll: Any, kept: Any) -> None:
         self._program = program
+        self.offers_tasks = program.offers_tasks
         self._words = words
         self._kept = kept
         self._halt = np.ones(1, np.int64) if halt is None else halt
@@ -157,22 +176,28 @@ class Bound:
         next(server)
         self._hook = _Hook(server.send)
         context[HOOK] = ctypes.cast(self._hook, ctypes.c_void_p).value
-        context[HALT], context[GLOBALS] = self._halt.ctypes.data, program._table
+        context[HALT] = self._halt.ctypes.data
+        context[GLOBALS] = program._table
         self._addresses = context.ctypes.data, words.ctypes.data
 
     def interpret(self, stages: Collection[str]) -> None:
         """From now on, run these stages in Python although they are compiled."""
         self._context[IN_PYTHON] = sum(1 << index for index, name in enumerate(self._program.stages) if name in stages)
 
+    def assist(self, is_wanted: Callable[[], bool]) -> None:
+        """On a spare thread, take the tasks that the method offers. Whatever would need Python there is a doubt."""
+        context = aligned((CONTEXT_WORDS,), np.int64)
+        refuse = _Hook(lambda request: request != POLL)
+        context[HOOK] = ctypes.cast(refuse, ctypes.c_void_p).value
+        context[[HALT, GLOBALS]] = self._context[[HALT, GLOBALS]]
+        serve = kernels.load()["serve"]
+        with _arena(context):
+            while is_wanted():
+                serve(context.ctypes.data, self._context.ctypes.data)
+
     def __call__(self, *arguments: int) -> int:
-        arenas = vars(_threads).setdefault("arenas", [])  # more than one, if a plugin itself runs an experiment
-        arena = arenas.pop() if arenas else np.empty(_ARENA_BYTES, np.uint8)
-        self._context[ARENA_TOP] = top = arena.ctypes.data
-        self._context[ARENA_END] = top + _ARENA_BYTES - 16
-        try:
+        with _arena(self._context):
             doubts = self._program.function(*self._addresses, *arguments)
-        finally:
-            arenas.append(arena)
         if self._raised:
             error = self._raised.pop()
             if not doubts & ~Doubt.FAILURE or not isinstance(error, Exception):

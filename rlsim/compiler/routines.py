@@ -54,6 +54,9 @@ class Routine:
     callees: set["Routine"]
     causes: list[str]
     loose: list[str]
+    is_built_in: bool  # and so is all that it calls
+    offers_tasks: bool
+    task: Any = None  # the function through which another thread can call it
 
 
 @functools.lru_cache(maxsize=2048)
@@ -74,6 +77,10 @@ def _is_pure_library(function: Any) -> bool:
     home = getattr(getattr(function, "__objclass__", function), "__module__", None) or ""
     known = isinstance(function, np.ufunc) or home == "math" or home.partition(".")[0] == "numpy"
     return known and "random" not in home and not getattr(function, "__name__", "set").startswith(_IMPURE)
+
+
+def _with_captured(called: Value, arguments: list[Value]) -> list[Value]:
+    return [*(called.fields[2:] if is_a(called, Closure) else ()), *arguments]
 
 
 class Compiler:
@@ -172,10 +179,9 @@ class Compiler:
             return struct(Generator, [called, struct(tuple, arguments), code.cell(WORD(0))])
         return self.run(code, called, arguments)
 
-    def run(self, code: Code, called: Value, arguments: list[Value]) -> Value:
-        """Calls a Python function with a value for each of its parameters."""
-        arguments = [*(called.fields[2:] if is_a(called, Closure) else ()), *arguments]
-        routine = self.routine(called, tuple(general(one.type) for one in arguments))
+    def callee(self, code: Code, called: Value, arguments: list[Value]) -> Routine:
+        """The routine for a call that is about to be written."""
+        routine = self.routine(called, tuple(general(one.type) for one in _with_captured(called, arguments)))
         if routine.loose:
             raise Unsupported(*routine.loose)
         code.causes += routine.causes
@@ -184,10 +190,15 @@ class Compiler:
         if routine.has_loops:
             code.settle_doubts()
             code.has_loops = True
+        code.offers_tasks |= routine.offers_tasks
+        return routine
+
+    def run(self, code: Code, called: Value, arguments: list[Value]) -> Value:
+        """Calls a Python function with a value for each of its parameters."""
+        routine = self.callee(code, called, arguments)
         result = code.words(len(routine.result.slots))
-        doubts = code.b.call(
-            routine.function, [code.context, result, *(slot for one in arguments for slot in one.slots)]
-        )
+        slots = [slot for one in _with_captured(called, arguments) for slot in one.slots]
+        doubts = code.b.call(routine.function, [code.context, result, *slots])
         code.add_doubts(doubts)
         if routine.result == NOTHING:
             raise Raises
@@ -267,5 +278,14 @@ class Compiler:
         if flow.incomplete and not (causes or loose or blamed_on_caller):
             causes = [f"{source.place(source.code.co_firstlineno)}: {INTERNAL} (a cause was lost)"]
         return Routine(
-            function, result, code.finish(), code.has_loops, code.allocations > 0, code.callees, causes, loose
+            function=function,
+            result=result,
+            can_fail=code.finish(),
+            has_loops=code.has_loops,
+            allocates=code.allocations > 0,
+            callees=code.callees,
+            causes=causes,
+            loose=loose,
+            is_built_in=source.is_built_in and all(callee.is_built_in for callee in code.callees),
+            offers_tasks=code.offers_tasks,
         )

@@ -43,6 +43,10 @@ class Source(NamedTuple):
         return self.module.partition(".")[0] == "rlsim"
 
     @property
+    def is_built_in(self) -> bool:
+        return self.module.partition(".")[0] in ("rlsim", "rlsim_plugins")
+
+    @property
     def is_generator(self) -> bool:
         return bool(self.code.co_flags & inspect.CO_GENERATOR)
 

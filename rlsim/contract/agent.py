@@ -1,5 +1,6 @@
 """The agent decides what is learned from a step, and when."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import attrs
@@ -33,10 +34,17 @@ class Step(NamedTuple):
 class Agent(Plugin):
     """Requires `learn`. An agent keeps its own `notes`, and changes the policy's `memory` through `self.policy`."""
 
-    problem: Problem = attached()  # both are set before `prepare`
+    problem: Problem = attached()  # these are set before `prepare`
     policy: Any = attached()
+    envs: int = attached(1)  # step s of a run comes from copy s mod envs of the environment
 
     reports: ClassVar[tuple[str, ...]] = ()  # numbers of the notes to record with each episode
+    # The fields of the notes that follow a trajectory. Each copy of the environment gets its own of those, and they
+    # share the others. None means that the agent was not written for more than one copy.
+    per_env: ClassVar[tuple[str, ...] | None] = None
+    # The policy that it comes with when its own name stands for one, and that policy's defaults under this agent.
+    usual_policy: ClassVar[str | None] = None
+    policy_settings: ClassVar[Mapping[str, Any]] = {}
     learns: ClassVar[bool] = True  # False promises that the policy's memory never changes
 
     def start(self, rng: Rng) -> Any:

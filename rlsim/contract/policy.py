@@ -5,19 +5,30 @@ restricts them: see `masks`. Only `learn`, `ascend` and `adapt_to` change memory
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import attrs
+import numpy as np
 
 from rlsim.contract.plugin import Plugin, defines
 from rlsim.contract.problem import Problem
 from rlsim.contract.rng import Rng
+from rlsim.contract.rows import load, mask_of
 from rlsim.contract.sampling import random_argmax, sample_categorical
 from rlsim.contract.settings import attached, setting
 from rlsim.contract.spaces import Array
 
 ROUNDING = 1e-4  # relative error of a probability; a model in float32 may not repeat its last digits
+
+
+def choice_in(steps: Any, row: int) -> tuple[Any, Array, Any]:
+    """The observation, mask and action in a row of a `Step` of arrays, as the policy met them."""
+    observation = load(steps.observation, row)
+    widened = (
+        observation if isinstance(observation, int) or observation.dtype.kind != "f" else observation.astype(float)
+    )
+    return widened, mask_of(steps.allowed, row), load(steps.action, row)
 
 
 @attrs.frozen
@@ -116,6 +127,23 @@ class GradientPolicy(Policy):
         Returns that log-probability and entropy.
         """
         raise NotImplementedError
+
+    def add_gradients(
+        self, memory: Any, steps: Any, rows: Array, weigh: Callable[[Array], Array], bonus: float, total: Array
+    ) -> float:
+        """`add_gradient` for some rows of a `Step` of arrays. Define it only to do a batch faster.
+
+        `weigh` turns their log-probabilities into their weights. Returns the sum of the entropies.
+        """
+        log_probabilities = np.zeros(len(rows))
+        for sample, row in enumerate(rows):
+            observation, allowed, action = choice_in(steps, row)
+            log_probabilities[sample] = self.log_probability(memory, observation, allowed, action)
+        entropy = 0.0
+        for row, weight in zip(rows, weigh(log_probabilities), strict=True):
+            observation, allowed, action = choice_in(steps, row)
+            entropy += self.add_gradient(memory, observation, allowed, action, weight, bonus, total)[1]
+        return entropy
 
     def ascend(self, memory: Any, change: Array) -> Any:
         """The memory after adding `change` to the parameters."""

@@ -49,12 +49,14 @@ def like(original: Any, members: list[Any]) -> Any:
     return made
 
 
-def load(batched: Any, row: int) -> Any:
-    """The value in a row. Its arrays are views, so changing them changes the batched value."""
+def load(batched: Any, row: int, shared: int | None = None) -> Any:
+    """The value in a row, or for a field that is too short to have it, in the row `shared`. Its arrays are views."""
     if isinstance(batched, np.ndarray):
+        row = row if shared is None or row < len(batched) else shared
         return batched.item(row) if batched.ndim == 1 else batched[row]
     return like(
-        batched, [load(field, row) for field in (batched if isinstance(batched, tuple) else fields(batched).values())]
+        batched,
+        [load(field, row, shared) for field in (batched if isinstance(batched, tuple) else fields(batched).values())],
     )
 
 
@@ -76,14 +78,15 @@ def _stores(batched: Any, value: Any, path: str) -> Iterator[tuple[Array, Any, s
         yield from _stores(field, member, f"{path}/{name}")
 
 
-def store(batched: Any, row: int, value: Any, path: str = "value") -> None:
-    """Copy a value into a row. `path` is a literal that names it in errors."""
+def store(batched: Any, row: int, value: Any, path: str = "value", shared: int | None = None) -> None:
+    """Copy a value to where `load` finds it. `path` is a literal that names it in errors."""
     if not isinstance(batched, np.ndarray):
         for field, member, name in list(_stores(batched, value, path)):
-            store(field, row, member, name)
+            store(field, row, member, name, shared)
         return
     if not batched.size and type(value) is tuple and not value:  # an empty `info`, at every step
         return
+    row = row if shared is None or row < len(batched) else shared
     kind = batched.dtype.kind
     if batched.ndim > 1:
         value = np.asarray(value)
@@ -113,10 +116,16 @@ def has_mutables(batched: Any) -> bool:
     return not isinstance(batched, np.ndarray)
 
 
-def keep(batched: Any, row: int, value: Any, path: str) -> None:
+def keep(batched: Any, row: int, value: Any, path: str, shared: int | None = None) -> None:
     """Store what was loaded, if it has a dict or a dataclass, which a plugin may have changed without returning it."""
     if has_mutables(batched):
-        store(batched, row, value, path)
+        store(batched, row, value, path, shared)
+
+
+def mask_of(masks: Array, row: int) -> Array:
+    """A step's mask of allowed actions. If actions are never restricted, all steps share one."""
+    mask: Array = masks[min(row, len(masks) - 1)]
+    return mask
 
 
 def flat(array: Array) -> Array:

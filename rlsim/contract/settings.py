@@ -58,9 +58,9 @@ def options(help: str) -> Any:
     return _field({}, Declared(help, kind="options"))
 
 
-def attached() -> Any:
+def attached(default: Any = None) -> Any:
     """A field that holds an object and is no setting: it is neither listed nor recorded."""
-    return _field(None, Declared(kind="attached"), kw_only=True, repr=False, eq=False)
+    return _field(default, Declared(kind="attached"), kw_only=True, repr=False, eq=False)
 
 
 def static() -> Any:

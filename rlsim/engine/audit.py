@@ -10,7 +10,7 @@ from rlsim.contract.plugin import ROLES
 from rlsim.engine.doubts import NEVER
 from rlsim.engine.simulation import Simulation
 
-_SPAN = 13  # steps; a prime, so that a counter with a short cycle is out of phase
+_SPAN = 13  # ticks; a prime, so that a counter with a short cycle is out of phase
 _GROWTH = 8  # of the step at which each audit begins
 
 
@@ -45,10 +45,11 @@ class Audit:
         if not self._under_way:
             return self._due
         self._simulation.set_origin()
-        self._due = _GROWTH * (step + _SPAN)
-        if step + _SPAN < last:
-            self._due = min(self._due, last - _SPAN)
-        return step + _SPAN
+        span = _SPAN * self._simulation.copies
+        self._due = _GROWTH * (step + span)
+        if step + span < last:
+            self._due = min(self._due, last - span)
+        return step + span
 
     def end(self) -> None:
         if not self._under_way:

@@ -91,6 +91,11 @@ class Lanes(NamedTuple):
         )
 
 
+def by_run(lanes: Array, runs: int) -> Array:
+    """A view of shape (run, copy, …) of an array with a row for each lane. With one copy, that axis is left out."""
+    return lanes if len(lanes) == runs else lanes.reshape(-1, runs, *lanes.shape[1:]).swapaxes(0, 1)
+
+
 def allocate_steps(problem: Problem, count: int) -> Step:
     """A `Step` with so many rows in each field. If actions are never restricted, all share one row of `allowed`."""
     masks = count if problem.restricted else 1

@@ -20,7 +20,7 @@ def endless_episode(simulation: Simulation) -> EndlessEpisode | None:
         return None
     for shard in simulation.shards:
         lanes = shard.loop.lanes
-        ages = shard.by_run((simulation.step // shard.loop.copies - lanes.started) * lanes.playing).min(axis=1)
+        ages = shard.by_copy((simulation.step // shard.loop.copies - lanes.started) * lanes.playing).min(axis=0)
         if ages.max() > longest:
             return EndlessEpisode(
                 f"An episode of run {shard.runs[ages.argmax()]} has not ended after {ages.max():,} steps, and "

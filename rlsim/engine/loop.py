@@ -52,10 +52,10 @@ def load_step(steps: Any, row: int, restricted: bool) -> Step:
     )
 
 
-def learn_from(step: Step, agent: Any, notes: Any, memories: Any, run: int, rng: Rng) -> None:
-    """Let the agent change one run's row of the notes and the memories."""
-    new_notes, new_memory = agent.learn(load(notes, run), load(memories, run), step, rng)
-    store(notes, run, new_notes, "agent")
+def learn_from(step: Step, agent: Any, notes: Any, memories: Any, run: int, lane: int, rng: Rng) -> None:
+    """Let the agent change a run's memory and notes. Some fields of those may have a row for each lane."""
+    new_notes, new_memory = agent.learn(load(notes, lane, run), load(memories, run), step, rng)
+    store(notes, lane, new_notes, "agent", run)
     store(memories, run, new_memory, "policy")
 
 
@@ -74,6 +74,7 @@ class BatchLoop:
 
     copies: int = static()  # of the environment, in each run
     restricted: bool = static()
+    shares_state: bool = static()
     action_count: int  # of Discrete actions
     observation_limits: Limits
     action_bounds: ActionBounds
@@ -83,7 +84,7 @@ class BatchLoop:
     forced_action: Array  # one row
     last_tick: int  # an episode that ends as this one is reached is not reset
 
-    states: Any  # a row for each lane
+    states: Any  # a row for each lane; on a bandit that shows nothing, its copies share one
     memories: Any  # a row for each run
     notes: Any
     reported: tuple[Array, ...]  # the fields of memories and notes that are recorded with an episode
@@ -135,7 +136,8 @@ class BatchLoop:
             episode = self.lanes.episodes[lane]
             rng = Rng(self.lanes.key[lane], self.in_run(lane, episode), RESET)
             if episode == 0:
-                store(self.states, lane, self.environment.reset(rng), "environment")
+                if self.state_row(lane) == lane:
+                    store(self.states, lane, self.environment.reset(rng), "environment")
             else:
                 store(self.states, lane, self.environment.restart(load(self.states, lane), rng), "environment")
             self.steps.terminated[lane] = self.steps.truncated[lane] = False
@@ -168,9 +170,10 @@ class BatchLoop:
         for lane in range(len(lanes.key)):
             self.cursor[LANE] = lane
             if lanes.playing[lane]:
+                row = self.state_row(lane)
                 rng = Rng(lanes.key[lane], self.in_run(lane, tick), ENVIRONMENT)
-                outcome = self.environment.step(load(self.states, lane), load(lanes.applied_action, lane), rng)
-                store(self.states, lane, outcome.state, "environment")
+                outcome = self.environment.step(load(self.states, row), load(lanes.applied_action, lane), rng)
+                store(self.states, row, outcome.state, "environment")
                 store(lanes.info, lane, outcome.info, "info")
                 store(steps.reward, lane, outcome.reward, "reward")
                 steps.terminated[lane] = bool(outcome.terminated)
@@ -192,24 +195,30 @@ class BatchLoop:
                 if self.runs.playing[run]:
                     step = load_step(self.steps, lane, self.restricted)
                     rng = Rng(self.lanes.key[lane], self.in_run(lane, tick), AGENT)
-                    learn_from(step, self.agent, self.notes, self.memories, run, rng)
+                    learn_from(step, self.agent, self.notes, self.memories, run, lane, rng)
 
     def in_run(self, lane: int, number: int) -> int:
         """The number that a lane's tick or episode has in its run."""
         return int(number * self.copies + self.lanes.copy[lane]) if self.copies > 1 else number
 
+    def run_of(self, lane: int) -> int:
+        return int(lane - self.lanes.copy[lane] * len(self.runs.playing)) if self.copies > 1 else int(lane)
+
+    def state_row(self, lane: int) -> int:
+        return self.run_of(lane) if self.shares_state else int(lane)
+
     def observe(self, lane: int) -> None:
-        state = load(self.states, lane)
+        state = load(self.states, self.state_row(lane))
         store(self.steps.next_observation, lane, self.environment.observe(state), "observation")
-        keep(self.states, lane, state, "environment")
+        keep(self.states, self.state_row(lane), state, "environment")
 
     def ask_allowed(self, lane: int) -> None:
         self.cursor[LANE] = lane
-        state = load(self.states, lane)
+        state = load(self.states, self.state_row(lane))
         allowed = self.steps.next_allowed[lane]
         for entry in range(len(allowed)):
             allowed[entry] = bool(self.environment.allowed(state, entry))
-        keep(self.states, lane, state, "environment")
+        keep(self.states, self.state_row(lane), state, "environment")
         if not self.steps.terminated[lane] and not self.action_bounds.mask.leaves_a_choice(allowed):
             raise ContractError("it allows no action, but the episode has not terminated", allowed)
 
@@ -272,7 +281,7 @@ class BatchLoop:
             count += int(self.steps.terminated[lane] | self.steps.truncated[lane])
         for index in range(count):
             lane = lanes.ended[index]
-            run = lane - lanes.copy[lane] * len(self.runs.playing)
+            run = self.run_of(lane)
             self.record_episode(self.counts[FINISHED] + index, lane, run, tick)
             lanes.started[lane] = tick + 1
             lanes.episode_reward[lane] = 0.0
@@ -324,6 +333,6 @@ class BatchLoop:
         episodes.total_reward[row] = lanes.episode_reward[lane]
         episodes.terminated[row] = self.steps.terminated[lane]
         store(episodes.final_observation, row, load(lanes.recorded_observation, lane))
-        store(episodes.learning, row, load(self.reported, run))
+        store(episodes.learning, row, load(self.reported, lane, run))
         if self.restricted:
             store(episodes.final_allowed, row, self.steps.next_allowed[lane])

@@ -12,9 +12,21 @@ from rlsim.contract import spaces
 from rlsim.contract.agent import learner
 from rlsim.contract.errors import InputError
 from rlsim.contract.policy import actor_for
+from rlsim.contract.problem import Problem
 from rlsim.contract.rng import run_keys
 from rlsim.contract.spaces import Array
-from rlsim.engine.buffers import ENDED, FINISHED, PLAYING, Block, Episodes, Lanes, Runs, allocate_steps, as_columns
+from rlsim.engine.buffers import (
+    ENDED,
+    FINISHED,
+    PLAYING,
+    Block,
+    Episodes,
+    Lanes,
+    Runs,
+    allocate_steps,
+    as_columns,
+    by_run,
+)
 from rlsim.engine.compile_loop import Participant
 from rlsim.engine.doubts import ENGINE, NEVER, Doubts
 from rlsim.engine.failures import PluginError, plugin_error
@@ -55,6 +67,11 @@ def plugin_fields(plugins: PluginSet, forced: Forced) -> dict[str, Any]:
     }
 
 
+def shares_state(problem: Problem) -> bool:
+    """The copies of a bandit that shows nothing are one and the same bandit, whose feedback comes in batches."""
+    return problem.bandit and problem.observations == spaces.Discrete(1)
+
+
 def _reported(plugins: PluginSet, batched: Mapping[str, Any]) -> tuple[Array, ...]:
     fields = []
     for name, role in plugins.reports.items():
@@ -86,6 +103,7 @@ class Shard:
             **rules,
             **plugin_fields(plugins, None),
             restricted=bool(problem.restricted),
+            shares_state=shares_state(problem),
             action_count=problem.choices,
             observation_limits=Limits.of(problem.observations),
             action_bounds=ActionBounds.of(problem.actions),
@@ -116,21 +134,21 @@ class Shard:
     def playing(self) -> bool:
         return bool(self.loop.counts[PLAYING])
 
-    def by_run(self, lanes: Array) -> Array:
-        """A view of shape (run, copy, …) of an array with a row for each lane."""
-        return lanes.reshape(self.loop.copies, len(self.runs), *lanes.shape[1:]).swapaxes(0, 1)
+    def by_copy(self, lanes: Array) -> Array:
+        """A view of shape (copy, run)."""
+        return lanes.reshape(self.loop.copies, len(self.runs))
 
     @property
     def lengths(self) -> Array:
-        ended_at = self.by_run(self.loop.lanes.started).max(axis=1) * self.loop.copies
+        ended_at = self.by_copy(self.loop.lanes.started).max(axis=0) * self.loop.copies
         return np.where(self.loop.runs.playing, self.step, ended_at)
 
     def prepare(self, step: int, reset: bool) -> None:
         """Get ready to play from a step. With `reset`, every lane first waits for one."""
         loop = self.loop
-        loop.runs.episodes[:] = self.by_run(loop.lanes.episodes).sum(axis=1)
+        loop.runs.episodes[:] = self.by_copy(loop.lanes.episodes).sum(axis=0)
         loop.runs.playing[:] = loop.runs.episodes < loop.episode_budget
-        self.by_run(loop.lanes.playing)[:] = loop.runs.playing[:, None]
+        self.by_copy(loop.lanes.playing)[:] = loop.runs.playing
         loop.steps.next_observation[:] = loop.lanes.recorded_observation
         loop.lanes.ended[:] = np.arange(len(loop.lanes.key))
         loop.counts[PLAYING] = loop.runs.playing.sum()
@@ -142,7 +160,7 @@ class Shard:
         try:
             with np.errstate(all="ignore"):  # as in compiled code
                 while True:
-                    self._advance(min(stop, doubts.next_change(self.step)), first_step, doubts)
+                    self._advance(stop, first_step, doubts)
                     self._collect_episodes()
                     if self.step == stop or not self.playing or self.loop.halt[0]:
                         return
@@ -153,13 +171,15 @@ class Shard:
             self.error.__cause__ = error
 
     def _advance(self, stop: int, first_step: int, doubts: Doubts) -> None:
-        in_python = doubts.roles(range(self.step, self.step + 1))
+        copies = self.loop.copies
+        tick = self.step // copies
+        in_python = doubts.roles(range(tick, tick + 1))
         advance: Any = self.loop.advance
         if self.compiled and ENGINE not in in_python:
             self.compiled.interpret([stage for stage, roles in STAGES.items() if roles[0] in in_python])
             advance = self.compiled
-        copies = self.loop.copies
-        self.step = copies * advance(self.step // copies, stop // copies, (self.step - first_step) * len(self.runs))
+        last = min(stop // copies, doubts.next_change(tick))
+        self.step = copies * advance(tick, last, (self.step - first_step) * len(self.runs))
 
     def _collect_episodes(self) -> None:
         if count := self.loop.counts[FINISHED]:
@@ -185,7 +205,7 @@ class Shard:
         fields["observation"] = lanes.recorded_observation
         if self.loop.restricted:
             fields["allowed"] = self.loop.steps.next_allowed
-        return {f"engine/{name}": values for name, values in fields.items() if values.size}
+        return {f"engine/{name}": by_run(values, len(self.runs)) for name, values in fields.items() if values.size}
 
     def run_columns(self) -> dict[str, Array]:
         columns = {
@@ -195,19 +215,19 @@ class Shard:
         }
         if self.loop.restricted:
             columns["last_allowed"] = self.loop.steps.next_allowed
-        return columns
+        return {name: by_run(values, len(self.runs)) for name, values in columns.items()}
 
     def totals(self) -> dict[str, Array]:
         info = zip(self.plugins.problem.info, self.loop.runs.total_info.T, strict=True)
         return {"reward": self.loop.runs.total_reward, **{f"info/{name}": totals for name, totals in info}}
 
 
-def merge_episodes(batches: list[dict[str, Array]]) -> dict[str, Array]:
+def merge_episodes(batches: list[dict[str, Array]], copies: int) -> dict[str, Array]:
     """Batches, each in order and listed by run, as one table ordered by last step, then run."""
     if len(batches) < 2:
         return batches[0] if batches else {}
     table = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
-    ends = table["start"] + table["length"]
+    ends = table["start"] + table["length"] * copies
     ends -= ends.min()
     order = np.argsort(ends.astype(np.min_scalar_type(ends.max())), kind="stable")  # 16 bits sort by radix
     return {name: values.take(order, axis=0) for name, values in table.items()}

@@ -21,7 +21,8 @@ from rlsim.engine.compile_loop import compile_loop
 from rlsim.engine.doubts import NEVER, Doubts
 from rlsim.engine.failures import culprit
 from rlsim.engine.loop import STAGES
-from rlsim.engine.shard import Forced, Shard, StepBlock, plugin_fields
+from rlsim.engine.replays import find_replays, without_steps
+from rlsim.engine.shard import Forced, Shard, StepBlock, plugin_fields, shares_state
 from rlsim.engine.sizing import Pace, require_memory
 from rlsim.engine.templates import Snapshot, Template, copy_fields, require_same_shapes
 from rlsim.engine.workers import Stuck, WorkerPool, default_threads
@@ -41,7 +42,11 @@ class Plan(Protocol):
     @property
     def seed(self) -> int: ...
     @property
+    def copies(self) -> int: ...
+    @property
     def interpret(self) -> bool: ...
+    @property
+    def keeps_steps(self) -> bool: ...
     @property
     def episode_budget(self) -> int | None: ...
     @property
@@ -63,7 +68,7 @@ class _Origin(NamedTuple):
 
 
 class Simulation:
-    """Call `start` or `restore`, then `advance`.
+    """Call `start` or `restore`, then `advance`. It only ever stands between ticks, at a multiple of `copies`.
 
     block_steps: how many steps are kept for recording, which may be 0.
     types: of the fields of states, memories and notes that are wider than they start.
@@ -82,23 +87,33 @@ class Simulation:
     ) -> None:
         self.plan = plan
         self.runs = runs
+        self.copies = plan.copies
         self.block_steps = block_steps
         self.step = 0
         self.plugins = plan.plugins_at(-1)
         self.pool = WorkerPool(threads or default_threads())
         self.native = False  # no stage needs the interpreter
-        self._types = types or {}
+        self.types = types or {}
         self._last_step = last_step
+        self._skipped = 0
         self._fork_index = -1
         self._programs: dict[int, Program] = {}  # by fork index
-        self._pace = Pace(len(runs))
+        self._pace = Pace(len(runs) * self.copies)
         self._doubts = Doubts()
         self._origin = _Origin(None, None)
         self._origin_due = time.monotonic() + _ORIGIN_SECONDS
         self._templates = self._make_templates()
-        require_memory(self.plugins.problem, sum(one.size for one in self._templates.values()), len(runs))
+        self._copies_of = dict.fromkeys(ROLES, self.copies)
+        if shares_state(self.plugins.problem):
+            self._copies_of["environment"] = 1
+        state, memory, notes = (template.size for template in self._templates.values())
+        require_memory(
+            self.plugins.problem, state * self._copies_of["environment"] + memory + notes, len(runs), self.copies
+        )
         self.shards = [self._make_shard(runs[first : first + shard_runs]) for first in range(0, len(runs), shard_runs)]
         self.saveable = [role for role in ROLES if self._templates[role].can_save(self.shards[0].batched[role])]
+        # The replay buffers whose steps the recording has, by their place in a snapshot.
+        self.replays = dict(find_replays(self._templates["agent"].example)) if plan.keeps_steps else {}
 
     def __enter__(self) -> Self:
         return self
@@ -116,11 +131,11 @@ class Simulation:
             runs,
             self.plan.seed,
             self.plan.plugins_at(-1),
-            {role: template.allocate(len(runs), self._types) for role, template in self._templates.items()},
+            {role: one.allocate(len(runs), self.types, self._copies_of[role]) for role, one in self._templates.items()},
             self.block_steps,
-            copies=1,
+            copies=self.copies,
             episode_budget=self.plan.episode_budget or NEVER,
-            last_tick=self._last_step,
+            last_tick=-(-self._last_step // self.copies),
             halt=self.pool.halt,
         )
 
@@ -187,6 +202,24 @@ class Simulation:
             shard.prepare(0, reset=True)
         self._use_plugins_of(-1)
         self._play(self.shards, 0, 0, None)
+        if self._skipped:
+            self.step = self._skipped
+            for shard in self.shards:
+                shard.loop.lanes.started[:] = shard.loop.lanes.episodes[:] = self.step
+                shard.prepare(self.step, reset=True)
+
+    def start_anew(self, plan: Plan, memory: Snapshot, skipped: int) -> None:
+        """`start` once more, and then go on as if so many steps and episodes had been played. It takes one copy.
+
+        Environments are the runs' own, as drawn at their first reset, but the randomness is new.
+        """
+        self.plan = plan
+        self.step = 0
+        self._skipped = skipped
+        self._fork_index = -1
+        self._doubts = Doubts(told=set(ROLES))
+        self.shards = [self._make_shard(shard.runs) for shard in self.shards]
+        self.start(memory)
 
     def restore(self, step: int, snapshot: Snapshot) -> None:
         self._origin = _Origin(step, snapshot)
@@ -200,7 +233,7 @@ class Simulation:
 
     def set_origin(self) -> None:
         """From now on, `played_again` begins at this step."""
-        self._origin = _Origin(self.step, self.snapshot())
+        self._origin = _Origin(self.step, self._gather(self._whole_snapshot))
 
     def _renew_origin(self) -> None:
         """Now and then, so that there is never far to play again."""
@@ -250,12 +283,19 @@ class Simulation:
         """Whether a snapshot holds all that is needed to go on."""
         return len(self.saveable) == len(ROLES)
 
-    def shard_snapshot(self, shard: Shard) -> dict[str, Array]:
-        """Its arrays may be views."""
+    def _whole_snapshot(self, shard: Shard) -> dict[str, Array]:
         fields = shard.engine_fields()
         for role in self.saveable:
             fields |= self._templates[role].save(shard.batched[role], len(shard.runs))
         return fields
+
+    def shard_snapshot(self, shard: Shard) -> dict[str, Array]:
+        """As a recording keeps it. Its arrays may be views."""
+        return without_steps(self._whole_snapshot(shard), self.replays)
+
+    def memories(self) -> dict[str, Array]:
+        """The policy's part of a snapshot."""
+        return self._gather(lambda shard: self._templates["policy"].save(shard.batched["policy"], len(shard.runs)))
 
     def snapshot(self) -> dict[str, Array]:
         return self._gather(self.shard_snapshot)
@@ -268,18 +308,20 @@ class Simulation:
         past_end = np.concatenate([shard.lengths for shard in self.shards]) < self.step
         return {name: np.where(past_end, np.nan, values) for name, values in self._gather(Shard.totals).items()}
 
-    def _locate(self, run: int) -> tuple[Shard, int]:
+    def _locate(self, run: int, step: int) -> tuple[Shard, int, int]:
+        """The run's shard, its row there, and the lane that plays a step."""
         shard = next(shard for shard in self.shards if run in shard.runs)
-        return shard, run - shard.runs.start
+        row = run - shard.runs.start
+        return shard, row, step % self.copies * len(shard.runs) + row
 
-    def held(self, role: str, run: int) -> Any:
-        """One run's state, memory or notes as its plugin sees it."""
-        shard, row = self._locate(run)
-        return load(shard.batched[role], row)
+    def held(self, role: str, run: int, step: int = 0) -> Any:
+        """One run's state, memory or notes as its plugin sees it. `step` picks the copy of the environment."""
+        shard, row, lane = self._locate(run, step)
+        return load(shard.batched[role], lane, row)
 
-    def observed(self, run: int) -> tuple[Any, Array]:
+    def observed(self, run: int, step: int = 0) -> tuple[Any, Array]:
         """Copies of what a run's policy is about to be given: the observation, and which actions are allowed."""
-        shard, lane = self._locate(run)
+        shard, _, lane = self._locate(run, step)
         steps = shard.loop.steps
         allowed = steps.next_allowed[lane if shard.loop.restricted else 0]
         return copy.copy(load(steps.next_observation, lane)), allowed.copy()
@@ -311,7 +353,9 @@ class Simulation:
         began = time.perf_counter()
         start = self.step
         first_step = self.first_step
-        goal = min(limit, start + self._pace.steps, *(step for step in self.plan.fork_steps if step > start))
+        goal = min(
+            limit, start + self._pace.ticks * self.copies, *(step for step in self.plan.fork_steps if step > start)
+        )
         if self.block_steps:
             goal = min(goal, first_step + self.block_steps)
         self._play(self.shards, goal, first_step, sink)
@@ -325,8 +369,8 @@ class Simulation:
             shard.step = self.step
             if sink and self.step > start:
                 sink(shard.block(first_step, range(start, self.step)))
-        self._doubts.tell(self.step, self.plugins)
-        self._pace.observe(self.step - start, time.perf_counter() - began)
+        self._doubts.tell(self.step // self.copies, self.plugins, self.copies)
+        self._pace.observe((self.step - start) // self.copies, time.perf_counter() - began)
         batches = [batch for shard in self.shards for batch in shard.episodes]
         for shard in self.shards:
             shard.episodes = []
@@ -340,14 +384,18 @@ class Simulation:
             except Stuck:
                 role = culprit(shard.loop)
                 message = "The %s %s did not finish step %d. Does it have an endless loop?"
-                logger.warning(message, role, self.plugins.refs[role].name, shard.loop.cursor[TICK])
+                logger.warning(message, role, self.plugins.refs[role].name, shard.loop.cursor[TICK] * self.copies)
                 raise Abandoned from None
             if sink and shard.step == goal and not shard.error and not shard.doubt:
                 sink(shard.block(first_step, range(self.step, goal)))
 
         waiting = shards
+        ticks = range(self.step // self.copies, goal // self.copies + 1)
         while waiting:
-            self.pool.each(work, waiting, threaded=self.native and not self._doubts.roles(range(self.step, goal + 1)))
+            threaded = self.native and not self._doubts.roles(ticks)
+            offering = [one.compiled for one in waiting if threaded and one.compiled and one.compiled.offers_tasks]
+            with self.pool.assisting(offering):
+                self.pool.each(work, waiting, threaded)
             waiting = [shard for shard in waiting if shard.doubt]
             self._doubts.add([(int(one.loop.cursor[TICK]), culprit(one.loop), str(one.doubt)) for one in waiting])
             for shard in waiting:

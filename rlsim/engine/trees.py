@@ -52,16 +52,21 @@ def field_name(path: str) -> str:
     return path if "/" in path else f"{path}/value"
 
 
-def allocate(example: Any, rows: int, role: str, types: Mapping[str, Any], open_mutables: bool = True) -> Any:
-    """Room for values like the example. `types` has those of the fields that have outgrown the example's."""
+def allocate(
+    example: Any, rows: Callable[[str], int], role: str, types: Mapping[str, Any], open_mutables: bool = True
+) -> Any:
+    """Room for values like the example, with `rows(path)` of each leaf.
+
+    `types` has those of the fields that have outgrown the example's.
+    """
 
     def room_for(path: str, leaf: Any) -> Array:
         if not _is_numeric(leaf):
-            return np.empty(rows, object)
+            return np.empty(rows(path), object)
         array = np.asarray(leaf)
         dtype = np.dtype(array.dtype if array.ndim else {"b": bool, "f": np.float64}.get(array.dtype.kind, np.int64))
         wider = np.dtype(types.get(field_name(path), dtype))
-        room: Array = aligned((rows, *array.shape), wider if _WIDTHS[wider.kind] > _WIDTHS[dtype.kind] else dtype)
+        room: Array = aligned((rows(path), *array.shape), wider if _WIDTHS[wider.kind] > _WIDTHS[dtype.kind] else dtype)
         return room
 
     numeric = all(_is_numeric(leaf) for _, leaf in leaves(example))

@@ -8,9 +8,12 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from rlsim.compiler.layout import aligned
+
+if TYPE_CHECKING:
+    from rlsim.compiler.program import Bound
 
 T = TypeVar("T")
 
@@ -34,7 +37,7 @@ class WorkerPool:
     def __init__(self, threads: int) -> None:
         self.halt = aligned((1,), "i8")  # every loop looks at this before each step
         self._pool = ThreadPoolExecutor(threads, "rlsim")
-        self._threads = threads
+        self.threads = threads
         self._deadline = math.inf
         self._closed = threading.Event()
         self.give_up: Callable[[], bool] = lambda: False  # asked when a block overruns
@@ -80,7 +83,7 @@ class WorkerPool:
             self._watch.start()
         self._deadline = time.monotonic() + _PATIENCE
         self.halt[0] = 0
-        if not threaded or self._threads == 1 or len(items) == 1:
+        if not threaded or self.threads == 1 or len(items) == 1:
             for item in items:
                 work(item)
             return
@@ -88,6 +91,18 @@ class WorkerPool:
         wait(futures)
         for future in futures:
             future.result()
+
+    @contextlib.contextmanager
+    def assisting(self, compiled: list["Bound"]) -> Iterator[None]:
+        """Lend each a spare thread, if there are enough for all."""
+        over = threading.Event()
+        enough = 2 * len(compiled) <= min(self.threads, default_threads())
+        for one in compiled if enough else []:
+            self._pool.submit(one.assist, lambda: not over.is_set())
+        try:
+            yield
+        finally:
+            over.set()
 
     def close(self) -> None:
         self.halt[0] = 1

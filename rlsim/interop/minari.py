@@ -63,7 +63,7 @@ def _write_episodes(storage: Any, recording: Recording, picked: dict[int, range]
     current = None
     number = -1
     length = 0
-    for block, episodes in numbered_blocks(recording, picked):
+    for block, episodes in numbered_blocks(recording, picked, by_copy=True):
         edges = [0, *(np.flatnonzero(np.diff(episodes)) + 1).tolist(), len(block)]
         pieces, notes = [], []
         for start, stop in itertools.pairwise(edges):
@@ -73,7 +73,7 @@ def _write_episodes(storage: Any, recording: Recording, picked: dict[int, range]
                 number = number + 1
                 length = 0
             length += stop - start
-            last = block.steps.start + stop == picked[block.run].stop
+            last = block.steps[stop - 1] + recording.envs > picked[block.run][-1]
             pieces.append(_piece(recording, block, slice(start, stop), number, opens, last))
             notes.append({**place, "total_steps": length})
         storage.update_episodes(pieces)

@@ -25,22 +25,22 @@ def pick(
     return picked
 
 
-def _episodes_before(recording: Recording, picked: dict[int, range]) -> Array:
-    firsts = np.zeros(recording.runs, np.int64)
-    counts = np.zeros(recording.runs, np.int64)
-    firsts[list(picked)] = [steps.start for steps in picked.values()]
-    if firsts.any():
-        for block in recording.episode_blocks(["run", "start", "length"]):
-            run, start, length = block.values()
-            counts += np.bincount(run[start + length <= firsts[run]], minlength=recording.runs)
-    return counts
+def numbered_blocks(
+    recording: Recording, picked: dict[int, range], by_copy: bool = False
+) -> Iterator[tuple[Transitions, Array]]:
+    """Flat transitions, run by run, with the number of each one's episode.
 
-
-def numbered_blocks(recording: Recording, picked: dict[int, range]) -> Iterator[tuple[Transitions, Array]]:
-    """Flat transitions, run by run in constant memory, with the number of each one's episode."""
-    before = _episodes_before(recording, picked)
+    `by_copy` gives those of one copy of the environment after another, so that each episode is in one piece.
+    """
+    envs = recording.envs
     for run, steps in picked.items():
-        for block in recording.transition_blocks(run, steps):
-            ended = block.terminated | block.truncated
-            yield block, before[run] + np.cumsum(ended) - ended
-            before[run] += ended.sum()
+        starts = recording.episode_spans(run)[0]
+        length = int(recording.lengths[run])
+        places = starts % envs * length + starts  # in the order of copy, then step
+        order = np.argsort(places)
+        places = places[order]
+        copies = [range(first, steps.stop, envs) for first in steps[: envs // steps.step]] if by_copy else [steps]
+        for span in copies:
+            for block in recording.transition_blocks(run, span):
+                numbers = np.arange(block.steps.start, block.steps.stop, block.steps.step)
+                yield block, order[np.searchsorted(places, numbers % envs * length + numbers, side="right") - 1]

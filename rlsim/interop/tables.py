@@ -50,11 +50,13 @@ def _space_columns(prefix: str, space: Space, flat: Array) -> Iterator[tuple[str
             yield from _meaning(name, leaf, values - leaf.start)
 
 
-def table(problem: Problem, block: Transitions, episodes: Array) -> Table:
+def table(problem: Problem, block: Transitions, episodes: Array, envs: int) -> Table:
     """Columns in the recording's own types."""
+    steps = np.arange(block.steps.start, block.steps.stop, block.steps.step)
     columns: list[tuple[str, Array]] = [
         ("run", np.full(len(block), block.run, np.int32)),
-        ("step", np.arange(block.steps.start, block.steps.stop)),
+        ("step", steps),
+        *([("env", (steps % envs).astype(np.int32))] if envs > 1 else []),
         ("episode", episodes),
         *_space_columns("observation", problem.observations, block.observation),
         *_space_columns("action", problem.actions, block.action),

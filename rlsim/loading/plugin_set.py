@@ -96,21 +96,56 @@ def classes_of(refs: Mapping[str, PluginRef]) -> dict[str, type]:
     return {role: ref.cls for role, ref in refs.items()}
 
 
-def assemble(refs: Mapping[str, PluginRef], settings: Mapping[str, Any], trusted: bool = True) -> PluginSet:
+def usual_settings(policy: str, agent: Any) -> dict[str, Any]:
+    """The defaults that an agent's class gives to the policy of a name."""
+    own = agent.policy_settings if policy == agent.usual_policy else {}
+    return {f"policy.{name}": value for name, value in own.items()}
+
+
+def assemble(
+    refs: Mapping[str, PluginRef], settings: Mapping[str, Any], trusted: bool = True, envs: int = 1
+) -> PluginSet:
+    if refs["policy"].base is None:
+        settings = {**usual_settings(refs["policy"].name, refs["agent"].cls), **settings}
     environment = prepared(refs["environment"], settings, trusted)
     problem = problem_of(refs["environment"], environment)
     policy = prepared_policy(refs["policy"], settings, problem, trusted, not refs["agent"].cls.learns)
-    agent = prepared(refs["agent"], settings, trusted, problem=problem, policy=policy)
+    agent = prepared(refs["agent"], settings, trusted, problem=problem, policy=policy, envs=envs)
+    if envs > 1 and agent.per_env is None and agent.learns:
+        raise InputError(
+            f"The agent {refs['agent'].name} might mix up the steps of {envs} environments. Name the fields of its "
+            'notes that follow a trajectory, as in per_env = ("trace",), or write per_env = () if none does.'
+        )
     return PluginSet(environment, policy, agent, problem, refs)
+
+
+def find_policy(given: Any, own: Iterable[PluginRef]) -> tuple[PluginRef, PluginRef | None]:
+    """The policy of a name, or else the usual policy of the agent of that name, and that agent."""
+    try:
+        return find("policy", given, own), None
+    except InputError as error:
+        try:
+            agent = find("agent", given, own)
+        except InputError:
+            raise error from None
+    agent.require_sound()
+    if agent.cls.usual_policy is None:
+        raise InputError(
+            f"{agent.name} is an agent with no usual policy. Name a policy, and give `agent={agent.name!r}`."
+        )
+    return find("policy", agent.cls.usual_policy, own), agent
 
 
 def choose(
     environment: Any, policy: Any, agent: Any, given: Mapping[str, Any], own: Iterable[PluginRef]
 ) -> dict[str, PluginRef]:
     """The three plugins. Without an agent, the policy names one for the problem."""
-    refs = {"environment": find("environment", environment, own), "policy": find("policy", policy, own)}
+    refs = {"environment": find("environment", environment, own)}
+    refs["policy"], implied = find_policy(policy, own)
     for one in refs.values():
         one.require_sound()
+    if agent is None and implied:
+        return refs | {"agent": implied}
     if agent is None:
         settings = route(given, classes_of(refs), strict=False)
         problem = Problem(actions=Discrete(2))  # stands in until it is known which settings are the environment's

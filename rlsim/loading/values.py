@@ -189,3 +189,8 @@ def share(value: Any, name: str) -> float:
         if 0 <= float(value) <= 1:
             return float(value)
     raise InputError(f"{name} must be from 0 to 1, not {value!r}.")
+
+
+def step_or_best(value: Any) -> Any:
+    """A step, "best" or None, as `at` takes them."""
+    return value if isinstance(value, str) and value == "best" else optional_count(value, "at", 0)

@@ -30,7 +30,7 @@ class Sums(NamedTuple):
     counts: Array
     extremes: Array  # the lowest and highest reward, then the lowest and highest outcome of a unit
     predicted: Array
-    episode: Array  # the one under way
+    episode: Array  # the one under way, in each copy of the environment
     model: Array  # (state, action, 3): what the rewards so far say
     overall: Array  # the same, for all rewards together
     excess: Array  # over single steps: the sum of ratio - 1, and of its square
@@ -98,7 +98,7 @@ class BanditAccumulator:
     listed: bool  # `target_probs` and `behavior_probs` are π and μ of each action of the model
     most_spread: float
 
-    def allocate(self, runs: int) -> Sums:
+    def allocate(self, runs: int, copies: int) -> Sums:
         return _allocate(runs, self.states.count, self.actions.count)
 
     def add(self, sums: Sums, step: Step, ratio: float, target_probs: Array, behavior_probs: Array, left: int) -> None:
@@ -159,8 +159,8 @@ class EpisodeAccumulator:
     discount: float
     margin: int
 
-    def allocate(self, runs: int) -> Sums:
-        return _allocate(runs)
+    def allocate(self, runs: int, copies: int) -> Sums:
+        return _allocate(runs)._replace(episode=np.zeros((runs * copies, 7)))
 
     def add(self, sums: Sums, step: Step, ratio: float, target_probs: Array, behavior_probs: Array, left: int) -> None:
         _note_ratio(sums, ratio)

@@ -12,7 +12,7 @@ from rlsim.analysis.intervals import Interval
 from rlsim.contract.errors import InputError
 from rlsim.contract.policy import ROUNDING
 from rlsim.contract.spaces import Discrete, is_integer
-from rlsim.loading.values import optional_count, share
+from rlsim.loading.values import share, step_or_best
 from rlsim.offpolicy import accumulators
 from rlsim.offpolicy.accumulators import ROBUST, SHARE, WEIGHT, Sums
 from rlsim.offpolicy.estimators import ESTIMATORS, Pooled, interval, value_limits
@@ -214,12 +214,12 @@ def evaluate(
 
     policy: a recording, for the policy that it learned; or a name, class or instance, for one that has learned nothing.
         Further keywords, or `settings`, change its settings.
-    at: use the recording's memory before this step, not at its end.
+    at: use the recording's memory before this step, or its "best", not that at its end.
     run: use only this run of the log.
     discount: for the returns of episodes (1).
     assume_support: do not replay the log's policy, but trust that it could always do all that the target does.
     """
     recording = Recording(log, plugins)
     discount = 1.0 if discount is None else share(discount, "discount")
-    target = target_for(recording, policy, optional_count(at, "at", 0), {**(settings or {}), **more_settings}, plugins)
+    target = target_for(recording, policy, step_or_best(at), {**(settings or {}), **more_settings}, plugins)
     return _evaluate(recording, target, run, discount, not assume_support, interpret)

@@ -43,6 +43,7 @@ class ReplayLoop:
     replayed: bool  # False if the behavior policy is only a stand-in
     restricted: bool
     forced_step: int
+    copies: int
 
     # A row for each run.
     keys: Array
@@ -61,22 +62,29 @@ class ReplayLoop:
     def advance(self, first: int, stop: int) -> int:
         rows = len(self.steps.reward) // len(self.keys)
         for run in range(len(self.keys)):
-            for step in range(first, min(stop, self.lengths[run])):
+            for tick in range(first, min(stop, self.lengths[run]), self.copies):
                 self.cursor[RUN] = run
-                self.cursor[STEP] = step
-                row = run * rows + step - first
-                self.ask_target(row)
-                self.ask_behavior(row)
-                sums = load(self.sums, run)
-                left = self.lengths[run] - step
-                self.accumulator.add(
-                    sums, self.step(row), self.ratio(row), self.target_probs, self.behavior_probs, left
-                )
-                self.learn(row)
+                start = run * rows - first
+                left = (self.lengths[run] - tick) // self.copies
+                for step in range(tick, tick + self.copies):  # all copies act before any is learned from
+                    self.cursor[STEP] = step
+                    row = start + step
+                    self.ask_target(row)
+                    self.ask_behavior(row)
+                    sums = load(self.sums, self.lane(), run)
+                    self.accumulator.add(
+                        sums, self.step(row), self.ratio(row), self.target_probs, self.behavior_probs, left
+                    )
+                for step in range(tick, tick + self.copies):
+                    self.cursor[STEP] = step
+                    self.learn(start + step)
         return stop
 
     def step(self, row: int) -> Step:
         return load_step(self.steps, row, self.restricted)
+
+    def lane(self) -> int:
+        return int(self.cursor[STEP] % self.copies * len(self.keys) + self.cursor[RUN])
 
     def address(self) -> tuple[int, int]:
         return self.keys[self.cursor[RUN]], self.cursor[STEP]
@@ -106,7 +114,15 @@ class ReplayLoop:
 
     def learn(self, row: int) -> None:
         key, number = self.address()
-        learn_from(self.step(row), self.agent, self.notes, self.memories, self.cursor[RUN], Rng(key, number, AGENT))
+        learn_from(
+            self.step(row),
+            self.agent,
+            self.notes,
+            self.memories,
+            self.cursor[RUN],
+            self.lane(),
+            Rng(key, number, AGENT),
+        )
 
     def ratio(self, row: int) -> float:
         recorded = self.steps.probability[row]

@@ -57,7 +57,7 @@ def _behavior(recording: Recording, step: int, replayed: bool) -> dict[str, tupl
         policy = prepared_policy(acts, settings, problem, trusted=False, frozen=not learns.cls.learns)
         if not states_probabilities(policy):
             raise InputError(f"{acts.name} defines neither probability() nor probabilities().")
-        agent = prepared(learns, settings, trusted=False, problem=problem, policy=policy)
+        agent = prepared(learns, settings, trusted=False, problem=problem, policy=policy, envs=recording.envs)
     except InputError as error:
         raise InputError(f"The policy of {recording.path} cannot be replayed. {error} {_ASSUME}") from None
     return {"policy": (acts.name, policy), "agent": (learns.name, agent)}
@@ -72,7 +72,7 @@ def _starts(recording: Recording, runs: range, keys: Array, target: Target, repl
         inherits = role == "policy" and replayed and recording.header.origin
         inherited = recording.reader.snapshot(0, runs, role) if inherits else None
         starts[role] = Template.of(role, name, plugin, keys[0]).started(
-            keys, recording.reader.snapshot_types, inherited
+            keys, recording.reader.snapshot_types, inherited, recording.envs
         )
     return starts
 
@@ -81,7 +81,13 @@ def _spans(recording: Recording, run: int | None, steps: Any, rows: int) -> Iter
     """Fill `steps` with one span after another. A fork always starts a new one."""
     for block in recording.wide_transitions(run):
         span = block.steps
-        cuts = sorted({*span[::rows], *(fork.step for fork in recording.header.forks if fork.step in span), span.stop})
+        cuts = sorted(
+            {
+                *span[::rows],
+                *(recording.header.floor(fork.step) for fork in recording.header.forks if fork.step in span),
+                span.stop,
+            }
+        )
         for start, stop in itertools.pairwise(cuts):
             fill_steps(steps, recording.problem, block, slice(start - span.start, stop - span.start))
             yield range(start, stop)
@@ -126,11 +132,11 @@ def _accumulate(
     runs = recording.pick_runs(run)
     keys = run_keys(recording.header.seed or 0, runs)
     batched = _starts(recording, runs, keys, target, replayed)
-    rows = max(1, _BUFFER_BYTES // (step_bytes(recording.header) * len(runs)))
+    rows = recording.header.ceiling(max(1, _BUFFER_BYTES // (step_bytes(recording.header) * len(runs))))
     steps = allocate_steps(recording.problem, rows * len(runs))
-    sums = accumulator.allocate(len(runs))
+    sums = accumulator.allocate(len(runs), recording.envs)
     for span in _spans(recording, run, steps, rows):
-        forks = [fork for fork in recording.header.forks if fork.step == span.start]
+        forks = [fork for fork in recording.header.forks if recording.header.floor(fork.step) == span.start]
         if forks or span.start == 0:
             plugins = {"target": (target.name, target.policy), **_behavior(recording, span.start, replayed)}
             roles = {role: Participant(name, plugin, batched[role]) for role, (name, plugin) in plugins.items()}
@@ -141,7 +147,8 @@ def _accumulate(
                 accumulator=accumulator,
                 replayed=replayed,
                 restricted=bool(recording.problem.restricted),
-                forced_step=span.start if any(fork.action is not None for fork in forks) else -1,
+                forced_step=next((fork.step for fork in forks if fork.action is not None), -1),
+                copies=recording.envs,
                 keys=keys,
                 lengths=recording.lengths[runs.start : runs.stop].copy(),
                 target_memories=batched["target"],

@@ -15,7 +15,7 @@ from rlsim.loading.plugin_set import prepared_policy
 from rlsim.loading.settings import route
 from rlsim.runs.experiment import find_recorded
 from rlsim.runs.planning import require_same_spaces
-from rlsim.runs.recording import Recording
+from rlsim.runs.recording import At, Recording
 
 
 @attrs.frozen
@@ -34,19 +34,18 @@ def _is_recording(policy: Any) -> bool:
     return isinstance(policy, os.PathLike)
 
 
-def _recorded(recording: Recording, source: Recording, at: int | None, settings: Mapping[str, Any]) -> Target:
+def _recorded(recording: Recording, source: Recording, at: At, settings: Mapping[str, Any]) -> Target:
     if source.header.policy is None:
         raise InputError(f"{source.path} was recorded from another program's loop, so it holds no policy.")
     require_same_spaces(recording.problem, source)
-    step = source.steps if at is None else at
     ref = find_recorded("policy", source.header.policy, gather(source.plugins), str(source.path))
-    settings = source.header.settings(step) | route(settings, {"policy": ref.cls})
+    settings = source.settings_at(at) | route(settings, {"policy": ref.cls})
     policy = prepared_policy(ref, settings, recording.problem, trusted=False, frozen=True)
-    memory = source.saved_memory(step, range(source.runs))
+    memory = source.saved_memory(at, range(source.runs))
     return Target(ref.name, policy, memory, source.header.seed if memory else None)
 
 
-def target_for(recording: Recording, given: Any, at: int | None, settings: Mapping[str, Any], plugins: Any) -> Target:
+def target_for(recording: Recording, given: Any, at: At, settings: Mapping[str, Any], plugins: Any) -> Target:
     """The policy of another recording with its memory before a step, or a new one by name, class or instance."""
     if _is_recording(given):
         return _recorded(recording, Recording(given, plugins), at, settings)

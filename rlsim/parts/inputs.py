@@ -1,17 +1,17 @@
 """Observations as the inputs of a network."""
 
-from typing import Any
+from typing import Any, Literal, Self
 
 import attrs
 import numpy as np
 
+from rlsim.contract.settings import static
 from rlsim.contract.spaces import Array, Discrete, Space
+from rlsim.parts.normalizers import RunningMoments, Unchanged, ranges, unknown_ranges
 
 
 @attrs.frozen
 class _OneHot:
-    size: int
-
     def write(self, observation: int, inputs: Array) -> None:
         if 0 <= observation < len(inputs):
             inputs[observation] = 1.0
@@ -19,26 +19,56 @@ class _OneHot:
 
 @attrs.frozen
 class _Scaled:
-    size: int
     centre: Array
     gain: Array
 
     def write(self, observation: Array, inputs: Array) -> None:
-        for index in range(len(inputs)):
+        for index in range(len(self.centre)):
             inputs[index] = (observation[index] - self.centre[index]) * self.gain[index]
 
 
-def ranges(space: Space) -> tuple[Array, Array]:
-    """The centre and half the width of each element's typical range; 0 and 1 where it has none."""
-    low, high = np.array([element.span for element in space.elements]).T
-    known = (low < high) & (np.maximum(-low, high) < 1e30)
-    low, high = np.where(known, low, -1.0), np.where(known, high, 1.0)
-    return (low + high) / 2, (high - low) / 2
+@attrs.frozen
+class Inputs:
+    """The caller keeps the `statistics` from `start`, and passes each observation that it meets to `update`."""
 
+    encoder: Any
+    normalizer: RunningMoments | Unchanged
+    size: int = static()
+    dtype: Any = np.float32
 
-def encoder_for(space: Space, scaled: bool = True) -> Any:
-    """An object with `size` and `write(observation, zeros)`. Discrete values are one-hot; `scaled` ones span ±1."""
-    if isinstance(space, Discrete):
-        return _OneHot(space.count)
-    centre, half = ranges(space) if scaled else (np.zeros(space.size), np.ones(space.size))
-    return _Scaled(space.size, centre, 1 / half)
+    @classmethod
+    def of(cls, space: Space, scale: bool | Literal["observed"] = "observed", dtype: Any = np.float32) -> Self:
+        """Discrete values are one-hot. With `scale`, typical values span ±1.
+
+        Where there is no typical range, True takes the bounds, and "observed" measures what occurs.
+        """
+        if isinstance(space, Discrete):
+            return cls(_OneHot(), Unchanged(), space.count, dtype)
+        measured = scale == "observed" and unknown_ranges(space).any()
+        centre, half = ranges(space) if scale and not measured else (np.zeros(space.size), np.ones(space.size))
+        return cls(_Scaled(centre, 1 / half), RunningMoments.of(space) if measured else Unchanged(), space.size, dtype)
+
+    def start(self) -> Array:
+        return self.normalizer.start()
+
+    def update(self, statistics: Array, observation: Any) -> None:
+        self.normalizer.update(statistics, observation)
+
+    def as_affine(self, statistics: Array) -> tuple[Array, Array, Array]:
+        """Unless they are one-hot, the inputs are (observation - centre) · gain, cut to ±limit."""
+        if isinstance(self.normalizer, RunningMoments):
+            return self.normalizer.as_affine(statistics)
+        return self.encoder.centre, self.encoder.gain, np.full(self.size, np.inf)
+
+    def one(self, statistics: Array, observation: Any) -> Array:
+        """A batch of one."""
+        inputs: Array = np.zeros((1, self.size), self.dtype)
+        self.encoder.write(self.normalizer.apply(statistics, observation), inputs[0])
+        return inputs
+
+    def batch(self, statistics: Array, observations: Array, rows: Array) -> Array:
+        """Of some rows of the observations."""
+        inputs: Array = np.zeros((len(rows), self.size), self.dtype)
+        for index, row in enumerate(rows):
+            self.encoder.write(self.normalizer.apply(statistics, observations[row]), inputs[index])
+        return inputs

@@ -10,6 +10,7 @@ from rlsim.contract.errors import InputError
 from rlsim.contract.policy import GradientPolicy, ValuePolicy
 from rlsim.contract.settings import AUTO, Auto, setting
 from rlsim.parts.optimizer import Optimizer
+from rlsim.parts.replay import ReplayBuffer
 from rlsim.parts.schedule import Schedule
 
 
@@ -64,3 +65,29 @@ class GradientAgent(DiscountingAgent):
     @cached_property
     def policy_optimizer(self) -> Optimizer:
         return Optimizer(self.policy.size, self.optimizer == "adam")
+
+
+@attrs.frozen(kw_only=True)
+class OffPolicyAgent(DiscountingAgent):
+    """Learns from minibatches that it draws from a replay buffer."""
+
+    minibatch: int = setting(64, "steps in each gradient", at_least=1, at_most=65_536)
+    buffer: int = setting(100_000, "how many of the latest steps are kept to learn from", at_least=1)
+    warmup: int = setting(1000, "steps before the first update", at_least=0)
+    train_every: int = setting(1, "steps between rounds of updates", at_least=1)
+    updates: int = setting(1, "updates in each round", at_least=1)
+    n_step: int = setting(1, "rewards that a target sums before it trusts a value", at_least=1)
+
+    per_env: ClassVar[tuple[str, ...] | None] = ()
+
+    def prepare(self) -> Self:
+        _ = self.replay_buffer  # refuses one that cannot fit
+        return super().prepare()
+
+    @cached_property
+    def replay_buffer(self) -> ReplayBuffer:
+        return ReplayBuffer.of(self, self.buffer)
+
+    def updates_after(self, steps: int) -> int:
+        """How many are due."""
+        return self.updates if steps >= self.warmup and steps % self.train_every == 0 else 0

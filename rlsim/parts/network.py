@@ -1,33 +1,26 @@
-"""A fully connected network with tanh between its layers, whose parameters are one flat array that the caller keeps.
+"""Fully connected networks that work on a batch: a matrix with a row of inputs for each sample.
 
-Sums are taken in a fixed order, so their bits are the same on every processor.
+The parameters are one flat array that the caller keeps. Sums are taken in a fixed order, so their bits are the same on
+every processor.
 """
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import attrs
 import numpy as np
 
 from rlsim.contract.errors import InputError
-from rlsim.contract.math import tanh
 from rlsim.contract.rng import Rng
 from rlsim.contract.settings import static
 from rlsim.contract.spaces import Array
+from rlsim.parts.matrices import RELU, TANH, outer_sum, product, product_through, transposed
+from rlsim.parts.optimizer import is_finite
 
 MOST_PARAMETERS = 50_000_000
 
-
-def _dot(first: Array, second: Array) -> float:
-    """Two running sums halve the wait for each addition."""
-    even = odd = 0.0
-    for pair in range(len(first) // 2):
-        even += first[2 * pair] * second[2 * pair]
-        odd += first[2 * pair + 1] * second[2 * pair + 1]
-    if len(first) % 2:
-        even += first[-1] * second[-1]
-    return even + odd
+Activation: TypeAlias = Literal["tanh", "relu"]
 
 
 @attrs.frozen
@@ -38,7 +31,6 @@ class Layer:
     outputs: int = static()
     bias: bool = static()
     first_parameter: int = static()
-    first_input: int = static()  # among the activations of all layers
 
     @property
     def size(self) -> int:
@@ -48,114 +40,130 @@ class Layer:
         rows = self.inputs + self.bias
         return parameters[self.first_parameter :][: rows * self.outputs].reshape(rows, self.outputs)
 
-    def sides(self, activations: Array) -> tuple[Array, Array]:
-        """Its inputs and its outputs."""
-        own = activations[self.first_input :]
-        return own[: self.inputs], own[self.inputs : self.inputs + self.outputs]
+    def weights(self, parameters: Array) -> Array:
+        return self.matrix(parameters)[: self.inputs]
 
-    def forward(self, parameters: Array, activations: Array) -> Array:
-        weights = self.matrix(parameters)
-        inputs, outputs = self.sides(activations)
-        if self.outputs == 1:
-            outputs[0] = _dot(inputs, weights.ravel()[: self.inputs]) + (weights[-1, 0] if self.bias else 0.0)
-            return outputs
-        if self.bias:
-            outputs[:] = weights[-1]
-        for row, value in enumerate(inputs):
-            if value != 0:  # one-hot inputs are nearly all 0
-                for column in range(self.outputs):
-                    outputs[column] += value * weights[row, column]
-        return outputs
+    def forward(self, parameters: Array, inputs: Array, activation: int = 0) -> Array:
+        biases = self.matrix(parameters)[-1] if self.bias else np.zeros(self.outputs, np.float32)
+        return product(inputs, self.weights(parameters), biases, activation)
 
-    def backward(self, parameters: Array, activations: Array, gradients: Array, total: Array) -> None:
-        """From the gradients by its outputs, add those by its parameters, and fill in those before its inputs' tanh."""
-        inputs, _ = self.sides(activations)
-        by_inputs, by_outputs = self.sides(gradients)
-        by_weights = self.matrix(total)
-        for row, value in enumerate(inputs):
-            if self.outputs == 1 or value != 0:
-                for column in range(self.outputs):
-                    by_weights[row, column] += value * by_outputs[column]
+    def write_gradient(self, gradient: Array, inputs: Array, by_outputs: Array) -> None:
+        self.weights(gradient)[:] = outer_sum(inputs, by_outputs)
         if self.bias:
-            by_weights[-1] += by_outputs
-        if self.first_input > 0:
-            weights = self.matrix(parameters)
-            for row, value in enumerate(inputs):
-                passed = weights[row, 0] * by_outputs[0] if self.outputs == 1 else _dot(by_outputs, weights[row])
-                by_inputs[row] = passed * (1.0 - value * value)
+            self.matrix(gradient)[-1] = outer_sum(np.ones((len(inputs), 1), np.float32), by_outputs)[0]
 
 
 class Forward(NamedTuple):
     outputs: Array
-    activations: Array  # of all layers, the inputs first
+    inputs: Any  # of each layer
 
 
 @attrs.frozen
 class Network:
-    encoder: Any  # from `encoder_for`
-    layers: tuple[Layer, ...]
-    units: int = static()
-    size: int = static()  # its number of parameters
+    """In float32."""
 
-    def initial(self, rng: Rng, last_gain: float) -> Array:
+    layers: tuple[Layer, ...]
+    activation: int = static()  # TANH or RELU
+    size: int = static()  # its number of parameters
+    dtype: Any = np.float32
+
+    @classmethod
+    def of(
+        cls, inputs: int, hidden: Sequence[int], outputs: int, activation: Activation = "tanh", bias: bool = True
+    ) -> Self:
+        layers: list[Layer] = []
+        for fan_in, fan_out in itertools.pairwise([inputs, *hidden, outputs]):
+            layers.append(Layer(fan_in, fan_out, bias, sum(layer.size for layer in layers)))
+        if (size := sum(layer.size for layer in layers)) > MOST_PARAMETERS:
+            raise InputError(
+                f"The network would have {size:,} weights; the most is {MOST_PARAMETERS:,}. Use smaller layers."
+            )
+        return cls(tuple(layers), {"tanh": TANH, "relu": RELU}[activation], size)
+
+    def initial(self, rng: Rng, last_gain: float = 1.0) -> Array:
         """Uniform weights that keep the variance through hidden layers, `last_gain` times that in the last; no bias."""
-        parameters = np.zeros(self.size)
+        parameters: Array = np.zeros(self.size, self.dtype)
         for layer in self.layers:
             gain = (last_gain if layer is self.layers[-1] else 1.0) * np.sqrt(3 / layer.inputs)
             if gain:
                 draws = rng.randoms(layer.inputs * layer.outputs).reshape(layer.inputs, layer.outputs)
-                layer.matrix(parameters)[: layer.inputs] = gain * (2 * draws - 1)
+                layer.weights(parameters)[:] = gain * (2 * draws - 1)
         return parameters
 
-    def encoded(self, observation: Any) -> Array:
-        """Activations, of which only the inputs are filled in."""
-        activations = np.zeros(self.units)
-        self.encoder.write(observation, self.layers[0].sides(activations)[0])
-        return activations
-
-    def forward(self, parameters: Array, observation: Any) -> Forward:
-        activations = self.encoded(observation)
+    def forward(self, parameters: Array, inputs: Array) -> Forward:
+        values = [inputs]
         for layer in self.layers[:-1]:
-            hidden = layer.forward(parameters, activations)
-            for unit, value in enumerate(hidden):
-                hidden[unit] = tanh(value)
-        return Forward(self.layers[-1].forward(parameters, activations), activations)
+            values.append(layer.forward(parameters, values[-1], self.activation))
+        outputs = self.layers[-1].forward(parameters, values[-1])
+        if not is_finite(outputs):
+            raise ValueError("learning has diverged: the network's output has overflowed. Lower the learning rate")
+        return Forward(outputs, values)
 
-    def backward(self, parameters: Array, forward: Forward, by_outputs: Any, total: Array) -> None:
-        """Add the gradient by the parameters to `total`, given that by the outputs."""
-        gradients = np.zeros(self.units)
-        self.layers[-1].sides(gradients)[1][:] = by_outputs
-        for layer in reversed(self.layers):
-            layer.backward(parameters, forward.activations, gradients, total)
+    def backward(self, parameters: Array, forward: Forward, by_outputs: Array) -> Array:
+        """The gradient by the parameters, summed over the batch, given that by the outputs."""
+        gradient = np.zeros(self.size, np.float32)
+        for index in range(len(self.layers) - 1, 0, -1):
+            self.layers[index].write_gradient(gradient, forward.inputs[index], by_outputs)
+            by_outputs = self.through(index, parameters, forward, by_outputs)
+        self.layers[0].write_gradient(gradient, forward.inputs[0], by_outputs)
+        return gradient
+
+    def add_backward(self, parameters: Array, forward: Forward, by_outputs: Array, total: Array) -> None:
+        """Add `backward` to the start of `total`. Both that and `by_outputs` may be float64."""
+        total[: self.size] += self.backward(parameters, forward, np.asarray(by_outputs, np.float32))
+
+    def by_inputs(self, parameters: Array, forward: Forward, by_outputs: Array) -> Array:
+        """The gradient by each sample's inputs, given that by the outputs."""
+        for index in range(len(self.layers) - 1, 0, -1):
+            by_outputs = self.through(index, parameters, forward, by_outputs)
+        first = self.layers[0]
+        return product(by_outputs, transposed(first.weights(parameters)), np.zeros(first.inputs, np.float32))
+
+    def through(self, index: int, parameters: Array, forward: Forward, by_outputs: Array) -> Array:
+        """From the gradient by a layer's outputs to that by the outputs of the layer before."""
+        weights = transposed(self.layers[index].weights(parameters))
+        return product_through(by_outputs, weights, self.activation, forward.inputs[index])
 
     def scale_outputs(self, parameters: Array, factor: float) -> None:
         self.layers[-1].matrix(parameters)[:] *= factor
 
 
 @attrs.frozen
-class LinearUnit(Network):
-    """One output and no hidden layer. It adds in the order of the inputs, from the bias on."""
+class Linear(Network):
+    """With no hidden layer, in float64. It is quicker than a `Network` on a few inputs, or on one-hot ones."""
 
-    def forward(self, parameters: Array, observation: Any) -> Forward:
+    dtype: Any = np.float64
+
+    def forward(self, parameters: Array, inputs: Array) -> Forward:
         (layer,) = self.layers
-        activations = self.encoded(observation)
-        inputs, outputs = layer.sides(activations)
-        weights = layer.matrix(parameters)
-        total = weights[-1, 0] if layer.bias else 0.0
-        for row, value in enumerate(inputs):
-            total += value * weights[row, 0]
-        outputs[0] = total
-        return Forward(outputs, activations)
+        matrix = layer.matrix(parameters)
+        outputs = np.zeros((len(inputs), layer.outputs))
+        for sample in range(len(inputs)):
+            if layer.bias:
+                outputs[sample] = matrix[-1]
+            for row, value in enumerate(inputs[sample]):
+                if layer.outputs == 1 or value != 0:
+                    for column in range(layer.outputs):
+                        outputs[sample, column] += value * matrix[row, column]
+        return Forward(outputs, (inputs,))
 
+    def backward(self, parameters: Array, forward: Forward, by_outputs: Array) -> Array:
+        gradient = np.zeros(self.size)
+        self.add_backward(parameters, forward, by_outputs, gradient)
+        return gradient
 
-def network_for(encoder: Any, hidden: Sequence[int], outputs: int, bias: bool = True, kind: Any = Network) -> Network:
-    widths = [encoder.size, *hidden, outputs]
-    layers: list[Layer] = []
-    for index, (fan_in, fan_out) in enumerate(itertools.pairwise(widths)):
-        layers.append(Layer(fan_in, fan_out, bias, sum(layer.size for layer in layers), sum(widths[:index])))
-    if (size := sum(layer.size for layer in layers)) > MOST_PARAMETERS:
-        raise InputError(
-            f"The network would have {size:,} weights; the most is {MOST_PARAMETERS:,}. Use smaller layers."
-        )
-    network: Network = kind(encoder, tuple(layers), sum(widths), size)
-    return network
+    def add_backward(self, parameters: Array, forward: Forward, by_outputs: Array, total: Array) -> None:
+        (layer,) = self.layers
+        (inputs,) = forward.inputs
+        matrix = layer.matrix(total)
+        for sample in range(len(inputs)):
+            if layer.bias:
+                matrix[-1] += by_outputs[sample]
+            for row, value in enumerate(inputs[sample]):
+                if layer.outputs == 1 or value != 0:
+                    for column in range(layer.outputs):
+                        matrix[row, column] += value * by_outputs[sample, column]
+
+    def by_inputs(self, parameters: Array, forward: Forward, by_outputs: Array) -> Array:
+        by_inputs: Array = by_outputs @ self.layers[0].weights(parameters).T
+        return by_inputs

@@ -12,11 +12,19 @@ import numpy as np
 
 from rlsim.contract.math import clip, sqrt
 from rlsim.contract.spaces import Array, Discrete, Space
-from rlsim.parts.inputs import ranges
 
 _COUNT, _MEAN, _SQUARES, _GAIN = range(4)
 _LOW, _HIGH = range(2)
 _FURTHEST = 5.0  # standard deviations, so that a value never seen before cannot swamp the others
+
+
+def ranges(space: Space) -> tuple[Array, Array]:
+    """The centre and half the width of each element's typical range; 0 and 1 where it has none."""
+    low, high = np.array([element.span for element in space.elements]).T
+    known = (low < high) & (np.maximum(-low, high) < 1e30)
+    low = np.where(known, low, -1.0)
+    high = np.where(known, high, 1.0)
+    return (low + high) / 2, (high - low) / 2
 
 
 def unknown_ranges(space: Space) -> Array:
@@ -77,6 +85,12 @@ class RunningMoments:
                 scaled = (observation[index] - statistics[_MEAN, index]) * statistics[_GAIN, index]
                 result[index] = clip(scaled, -_FURTHEST, _FURTHEST)
         return result
+
+    def as_affine(self, statistics: Array) -> tuple[Array, Array, Array]:
+        """The centre, gain and limit that `apply` uses."""
+        centre = np.where(self.measured, statistics[_MEAN], self.centre)
+        gain = np.where(self.measured, statistics[_GAIN], self.gain)
+        return centre, gain, np.where(self.measured, _FURTHEST, math.inf)
 
 
 @attrs.frozen

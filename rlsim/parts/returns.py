@@ -45,11 +45,11 @@ def standardizer(sums: ReturnSums) -> tuple[float, float]:
     return mean, 0.0 if variance <= 1e-12 * mean * mean else 1.0 / sqrt(variance)
 
 
-def generalized_advantages(errors: Array, ended: Array, decay: float) -> None:
+def generalized_advantages(errors: Array, ended: Array, decay: float, envs: int = 1) -> None:
     """Replace temporal-difference errors by generalised advantage estimates. `decay` is discount · lambda."""
-    for step in reversed(range(len(errors) - 1)):
+    for step in reversed(range(len(errors) - envs)):
         if not ended[step]:
-            errors[step] += decay * errors[step + 1]
+            errors[step] += decay * errors[step + envs]
 
 
 def root_mean_square(values: Array) -> float:

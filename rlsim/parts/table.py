@@ -1,10 +1,10 @@
-"""A table of visits and values for each state and action, which `eg`, `ucb` and `thompson` share."""
+"""What `eg`, `ucb` and `thompson` share: the settings, bins and masks of a policy that keeps a table of values."""
 
 import math
 import sys
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import attrs
 import numpy as np
@@ -18,25 +18,12 @@ from rlsim.contract.settings import AUTO, Auto, setting
 from rlsim.contract.spaces import Array, element_names, integer_elements
 from rlsim.parts.grid import make_action_grid, make_grid, resolve_bins
 from rlsim.parts.normalizers import RunningRange, Unchanged, unknown_ranges
+from rlsim.parts.table_values import Table, TableValues
 from rlsim.parts.uniform import count_allowed, random_allowed
 
 MOST_ENTRIES = 200_000_000  # 3.2 GB
 
-_LOWEST = -sys.float_info.max  # above only what is not allowed
-
 Range = tuple[float, float]
-
-
-class Table(NamedTuple):
-    visits: Array  # (state, action); fractional under `forgetting`
-    values: Array  # (state, action)
-    state_visits: Array
-    steps: int  # targets seen
-    repeats: int  # those that were not their entry's first
-    within: float  # squared deviations of targets from their entry's value
-    mean: float  # of all targets
-    overall: float  # squared deviations from that
-    extent: Array  # the lowest and highest of each observed number, under bin_range=observed
 
 
 @attrs.frozen(kw_only=True)
@@ -66,9 +53,8 @@ class TablePolicy(ValuePolicy):
 
     def prepare(self) -> Self:
         observation_space = self.problem.observations
-        action_space = self.problem.actions
         bins = resolve_bins(observation_space, self.bins, "bins", 6, 8)
-        action_bins = resolve_bins(action_space, self.action_bins, "action_bins", 5, 8)
+        action_bins = self.resolved_action_bins()
         counts = [*(bins or [getattr(observation_space, "count", 1)]), *(action_bins or [self.problem.choices])]
         if (digits := sum(map(math.log10, counts))) > math.log10(MOST_ENTRIES):
             entries = f"{math.prod(counts):,}" if digits < 30 else f"about 10^{digits:.0f}"
@@ -85,6 +71,9 @@ class TablePolicy(ValuePolicy):
         _ = ready.states, ready.actions  # these refuse what cannot be binned
         return ready
 
+    def resolved_action_bins(self) -> list[int]:
+        return resolve_bins(self.problem.actions, self.action_bins, "action_bins", 5, 8)
+
     def _measurable(self) -> Array:
         """The binned dimensions that have only bounds. One without bounds might drift for ever, and is refused."""
         space = self.problem.observations
@@ -96,7 +85,7 @@ class TablePolicy(ValuePolicy):
 
     def _ranges(self) -> dict[str, Range]:
         names = element_names(self.problem.observations)
-        given: Any = {} if self.bin_range in (None, "observed") else self.bin_range
+        given: Any = {} if self.bin_range in (None, "observed", AUTO) else self.bin_range
         if not isinstance(given, dict):
             pairs = [given] * len(names) if isinstance(given, tuple) else given
             if len(pairs) != len(names):
@@ -119,17 +108,29 @@ class TablePolicy(ValuePolicy):
         spacing = np.where(measured, 1 / grid.counts, grid.spacing)
         return attrs.evolve(grid, first=np.where(measured, spacing / 2, grid.first), spacing=spacing)
 
+    def value_function(self) -> Any:
+        normalizer = RunningRange(self._measurable()) if self.bin_range == "observed" else Unchanged()
+        return TableValues(
+            states=self.states,
+            normalizer=normalizer,
+            cells=self.actions.count,
+            initial_value=self.initial_value,
+            recency=self.recency,
+            forgetting=self.forgetting,
+            tries_all=self.tries_all,
+        )
+
     @cached_property
-    def normalizer(self) -> RunningRange | Unchanged:
-        return RunningRange(self._measurable()) if self.bin_range == "observed" else Unchanged()
+    def q(self) -> Any:
+        """Where the values are kept."""
+        return self.value_function()
 
     def state(self, table: Table, observation: Any) -> int:
         """The table's row for an observation."""
-        return int(self.states.cell(self.normalizer.apply(table.extent, observation)))
+        return int(self.q.state(table, observation))
 
-    def adapt_to(self, memory: Table, observation: Any) -> Table:
-        self.normalizer.update(memory.extent, observation)
-        return memory
+    def adapt_to(self, memory: Any, observation: Any) -> Any:
+        return self.q.adapt_to(memory, observation)
 
     @cached_property
     def actions(self) -> Any:
@@ -148,10 +149,13 @@ class TablePolicy(ValuePolicy):
         """`step_size`, or 0 for the plain average."""
         return float(self.step_size or 0)
 
-    def start(self, rng: Rng) -> Table:
-        shape = self.states.count, self.actions.count
-        values = np.full(shape, self.initial_value) if self.initial_value else np.zeros(shape)
-        return Table(np.zeros(shape), values, np.zeros(shape[0]), 0, 0, 0.0, 0.0, 0.0, self.normalizer.start())
+    @cached_property
+    def untried_estimate(self) -> float:
+        """For greedy play: an untried action comes first, or if frozen, after all others that are allowed."""
+        return -sys.float_info.max if self.is_frozen else math.inf
+
+    def start(self, rng: Rng) -> Any:
+        return self.q.start(rng)
 
     def priorities(self, table: Table, state: int) -> Array:
         """A new array with a number for each action of a state."""
@@ -170,8 +174,8 @@ class TablePolicy(ValuePolicy):
             random_allowed(self.actions.allowed_cells(allowed), count, rng) if self.restricted else rng.integers(count)
         )
 
-    def allowed_priorities(self, table: Table, observation: Any, allowed: Array) -> Array:
-        return self.masked(self.priorities(table, self.state(table, observation)), allowed)
+    def allowed_priorities(self, memory: Table, observation: Any, allowed: Array) -> Array:
+        return self.masked(self.priorities(memory, self.state(memory, observation)), allowed)
 
     def act(self, memory: Table, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
         cell, probability = random_argmax(self.allowed_priorities(memory, observation, allowed), rng)
@@ -182,12 +186,12 @@ class TablePolicy(ValuePolicy):
         return value
 
     def likeliest(self, memory: Table, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
-        """The best estimate, with no exploring. Under init=full, an untried action comes first, or if frozen, last."""
+        """The best estimate, with no exploring."""
         state = self.state(memory, observation)
         estimates = memory.values[state].copy()
         for cell, visits in enumerate(memory.visits[state]):
             if self.tries_all and visits == 0:
-                estimates[cell] = _LOWEST if self.is_frozen else math.inf
+                estimates[cell] = self.untried_estimate
             else:
                 estimates[cell] = self.estimate(visits, estimates[cell])
         cell, probability = random_argmax(self.masked(estimates, allowed), rng)
@@ -202,40 +206,17 @@ class TablePolicy(ValuePolicy):
             return 0.0
         return float(self.probabilities(memory, observation, allowed)[self.actions.cell(action)])
 
-    def value(self, memory: Table, observation: Any, action: Any) -> float:
-        return float(memory.values[self.state(memory, observation), self.actions.cell(action)])
+    def value(self, memory: Any, observation: Any, action: Any) -> float:
+        return float(self.q.estimates(memory, observation)[self.actions.cell(action)])
 
-    def best_value(self, memory: Table, observation: Any, allowed: Array) -> float:
+    def best_value(self, memory: Any, observation: Any, allowed: Array) -> float:
         highest = -math.inf
-        for value in self.masked(memory.values[self.state(memory, observation)], allowed):
+        for value in self.masked(self.q.estimates(memory, observation), allowed):
             highest = max(highest, value)
         return highest
 
-    def learn(self, memory: Table, observation: Any, action: Any, target: float) -> Table:
-        state = self.state(memory, observation)
-        cell = self.actions.cell(action)
-        visits, values = memory.visits[state], memory.values[state]
-        repeat = visits[cell] > 0
-        if self.forgetting < 1:
-            visits *= self.forgetting
-        visits[cell] += 1
-        memory.state_visits[state] = memory.state_visits[state] * self.forgetting + 1
-        before = values[cell]
-        if self.recency and (repeat or not self.tries_all):
-            values[cell] += self.recency * (target - before)
-        elif repeat:
-            values[cell] += (target - before) / visits[cell]
-        else:
-            values[cell] = target
-        if not abs(values[cell]) < math.inf:
-            raise ValueError("learning has diverged: a value is no longer finite")
-        steps = memory.steps + 1
-        mean = memory.mean + (target - memory.mean) / steps
-        within = memory.within + ((target - before) * (target - values[cell]) if repeat else 0.0)
-        overall = memory.overall + (target - memory.mean) * (target - mean)
-        return memory._replace(
-            steps=steps, repeats=memory.repeats + int(repeat), within=within, mean=mean, overall=overall
-        )
+    def learn(self, memory: Any, observation: Any, action: Any, target: float) -> Any:
+        return self.q.learn(memory, observation, self.actions.cell(action), target)
 
     def deviation(self, table: Table) -> float:
         """The pooled standard deviation of targets within an entry.
@@ -244,9 +225,6 @@ class TablePolicy(ValuePolicy):
         """
         return sqrt(max(table.within + table.overall / max(table.steps, 1), 0.0) / (table.repeats + 1))
 
-    def scores(self, memory: Table, observation: Any, allowed: Array) -> Mapping[str, Any]:
-        state = self.state(memory, observation)
-        visits, values = memory.visits[state], memory.values[state]
-        if self.recency:
-            return {"visits": visits, "value": values}
-        return {"visits": visits, "total reward": visits * values, "average": values}
+    def scores(self, memory: Any, observation: Any, allowed: Array) -> Mapping[str, Any]:
+        scores: Mapping[str, Any] = self.q.scores(memory, observation)
+        return scores

@@ -23,13 +23,13 @@ _MOST_BYTES = 100 << 20  # of observations
 
 def spread(recording: Recording, run: int, count: int, length: int) -> list[tuple[int | None, range]]:
     """Up to `count` episodes from a run's first to its last, or where none has ended, stretches of `length` steps."""
-    ends = np.cumsum(recording.episodes(run, ["length"])["length"])
-    if not len(ends):
-        steps = recording.pick_steps(None, run)
-        starts = np.linspace(0, max(0, len(steps) - length), min(count, max(1, len(steps) // length)), dtype=int)
-        return [(None, steps[start : start + length]) for start in starts.tolist() if steps]
-    numbers = np.unique(np.linspace(0, len(ends) - 1, count).round().astype(int)).tolist()
-    return [(number, range(int(ends[number - 1]) if number else 0, int(ends[number]))) for number in numbers]
+    starts, lengths = recording.episode_spans(run)
+    if not (finished := len(recording.episodes(run, ["run"])["run"])):
+        steps = recording.pick_steps(None, run)[:: recording.envs]
+        firsts = np.linspace(0, max(0, len(steps) - length), min(count, max(1, len(steps) // length)), dtype=int)
+        return [(None, steps[first : first + length]) for first in firsts.tolist() if steps]
+    numbers = np.unique(np.linspace(0, finished - 1, count).round().astype(int)).tolist()
+    return [(number, recording.steps_from(starts[number], lengths[number])) for number in numbers]
 
 
 def longest(recording: Recording) -> int:
@@ -62,7 +62,8 @@ class Clip:
         cls, recording: Recording, label: str, run: int, episode: int | str | None, steps: slice | None
     ) -> "Clip":
         run = recording.pick_runs(run).start
-        number, rows = recording.pick(run, episode, steps, LATEST)
+        number, rows = recording.pick(run, episode, steps, LATEST * recording.envs)
+        rows = range(rows.start, rows.stop, recording.envs)  # only one copy of the environment can be watched
         if steps is not None and len(rows) > longest(recording):
             raise InputError(f"At most {longest(recording):,} steps can be watched at once, not {len(rows):,}.")
         return cls.cut(recording, label, run, number, rows)
@@ -76,7 +77,8 @@ class Clip:
         steps = self.transitions.steps
         episode = "" if self.episode is None else f"episode {self.episode:,}, "
         more = f" ({self.omitted:,} more are not shown)" if self.omitted else ""
-        return f"run {self.transitions.run}, {episode}steps {steps.start:,} to {steps.stop - 1:,}{more}"
+        copy = f", environment {steps.start % steps.step}" if steps.step > 1 else ""
+        return f"run {self.transitions.run}, {episode}steps {steps.start:,} to {steps[-1]:,}{copy}{more}"
 
     def frames(self, stride: int) -> list[int]:
         """Every `stride`-th frame, and the last."""
@@ -104,10 +106,10 @@ class Clip:
         wanted = iter(map(self.taken, frames))
         taken: int | None = next(wanted)
         for piece in self._episodes():
-            first = piece.steps.start - self.transitions.steps.start
+            first = self.transitions.steps.index(piece.steps.start)
             states = States(self.recording, piece.run, piece.steps)
             observations = np.concatenate([piece.observation, piece.next_observation[-1:]])
-            last = piece.steps.stop == self.transitions.steps.stop
+            last = piece.steps[-1] == self.transitions.steps[-1]
             while taken is not None and (last or taken - first < len(piece)):
                 count = taken - first
                 yield Moment(

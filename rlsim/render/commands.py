@@ -6,6 +6,7 @@ from typing import Any
 
 from rlsim.analysis.labels import as_named, plugin_classes
 from rlsim.contract.shell import command_line
+from rlsim.loading.plugin_set import usual_settings
 from rlsim.loading.settings import owners, settings_of
 from rlsim.loading.values import as_typed
 from rlsim.runs.recording import Recording
@@ -42,12 +43,17 @@ def commands(recording: Recording) -> list[str]:
         for name, setting in settings_of(cls).items()
         if not (header.origin and role == "policy")  # --from brings defaults of its own
     }
+    if "agent" in classes and not header.origin:
+        defaults |= {key: as_typed(value) for key, value in usual_settings(names["policy"], classes["agent"]).items()}
     settings = {key: value for key, value in settings.items() if defaults.get(key) != as_typed(value)}
     budget = ["--episodes", header.budget.episodes] if header.budget.episodes else ["--steps", max(1, recording.steps)]
     run = ["run", names["environment"], names["policy"], *_assignments(settings, classes)]
     run += ["--agent", names["agent"], *map(str, [*budget, "--runs", header.runs, "--seed", header.seed])]
     run += (["--keep", "summary"] if header.keep == "summary" else []) + (["--interpret"] if header.interpret else [])
+    run += ["--envs", str(header.envs)] if header.envs > 1 else []
     run += ["--snapshot-every", str(header.snapshot_every)] if header.snapshot_every else []
+    if header.evaluate_every:
+        run += ["--evaluate-every", str(header.evaluate_every), "--evaluate-episodes", str(header.evaluate_episodes)]
     run += ["--from", str(header.origin.get("file")), "--at", str(header.origin.get("step"))] if header.origin else []
     forks = [fork for fork in header.forks if fork.step < recording.steps]
     files = [*(f"{stem}-stage{index}.h5" for index in range(len(forks))), f"{stem}-again.h5"]

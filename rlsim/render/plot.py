@@ -40,7 +40,7 @@ def plot(
 ) -> Chart:
     """A matplotlib figure of some recordings or folders of them. Its `data` lists the plotted numbers.
 
-    kind: learning, regret, optimal, visits, values, rewards, weights, trajectory, column or sweep.
+    kind: learning, evaluation, regret, optimal, visits, values, rewards, weights, trajectory, column or sweep.
     out, data: also write it to a .png, .svg or .pdf file, and its numbers to a .csv file.
     label: one for each recording; by default, what tells them apart.
     size: width and height in inches.

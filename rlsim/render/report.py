@@ -22,7 +22,7 @@ from rlsim.storage.lock import output
 
 _MOST_FILES = 200
 _SHOWN_APART = 4  # recordings that get their own plots, and episodes to watch
-_TOGETHER = ("learning", "regret", "optimal", "sweep", "column")
+_TOGETHER = ("learning", "evaluation", "regret", "optimal", "sweep", "column")
 _APART = ("visits", "values", "rewards", "trajectory", "weights")
 _MOST_SIMULATED = 1_000_000  # steps that one plot or clip may simulate again
 _EPISODES = 5

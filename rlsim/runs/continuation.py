@@ -69,7 +69,7 @@ def _record_anew(again: Resimulation, recording: Recording, header: Header, step
     logger.info("Checking that the %s recorded steps still follow from the plugins.", f"{step:,}")
     step_chunks = {path: chunk for path, chunk in recording.reader.chunks.items() if table_of(path) == STEPS}
     with copying(recording.path):
-        create(lock.draft, header, datasets_for(again.simulation), chunks=step_chunks)
+        create(lock.draft, header, datasets_for(header, again.simulation), chunks=step_chunks)
         with deferring_signals() as stop, Writer(lock.draft, header) as writer, _refusing(recording):
             recorder = Recorder(again.simulation, writer, advance=again.advance)
             recorder.commit(final=True)

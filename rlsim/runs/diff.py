@@ -1,6 +1,5 @@
 """How two recordings differ: in what was asked for, and in the first step at which they part."""
 
-import bisect
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +12,7 @@ from rlsim.loading.values import as_typed
 from rlsim.runs.differences import Difference, earliest, first_difference, first_episode_difference
 from rlsim.runs.recording import Recording, Source
 from rlsim.storage.episodes import EpisodeCursor
-from rlsim.storage.format import STEPS, SUMMARY_STEPS, TOTALS
+from rlsim.storage.format import STEPS, TOTALS, summary_rows, summary_step
 from rlsim.storage.header import Header, jsonable
 
 
@@ -79,15 +78,14 @@ def _in_summaries(first: Recording, second: Recording, lengths: Array) -> Differ
     runs = range(len(lengths))
     steps = int(lengths.min())
     names = [name for name in readers[0].declared(TOTALS) if name in readers[1].declared(TOTALS) and name != "step"]
-    ours, theirs = (
-        reader.read(TOTALS, names, range(bisect.bisect_right(SUMMARY_STEPS, steps)), runs) for reader in readers
-    )
+    ours, theirs = (reader.read(TOTALS, names, range(summary_rows(first.header, steps)), runs) for reader in readers)
     if in_totals := first_difference(TOTALS, ours, theirs, 0, 0):
-        in_totals = attrs.evolve(in_totals, step=SUMMARY_STEPS[in_totals.step] - 1)
+        in_totals = attrs.evolve(in_totals, step=summary_step(first.header, in_totals.step) - 1)
     cursors = [EpisodeCursor(reader, 0, runs) for reader in readers]
     stride = max(1, 1_000_000 // len(runs))
     for stop in range(stride, steps + stride, stride):
-        if in_episodes := first_episode_difference(*(cursor.until(min(stop, steps)) for cursor in cursors)):
+        ours, theirs = (cursor.until(min(stop, steps)) for cursor in cursors)
+        if in_episodes := first_episode_difference(ours, theirs, first.header.envs):
             return earliest([in_totals, in_episodes])
     return in_totals
 

@@ -90,7 +90,7 @@ def require_equal(table: Table, recorded: Mapping[str, Array], simulated: Mappin
         raise ReplayMismatch(found)
 
 
-def first_episode_difference(ours: Mapping[str, Array], theirs: Mapping[str, Array]) -> Difference | None:
+def first_episode_difference(ours: Mapping[str, Array], theirs: Mapping[str, Array], envs: int) -> Difference | None:
     """For two pieces of the table that cover the same steps. The step is that at which the episode ends."""
     sides = ours, theirs
     counts = [len(side.get("run", ())) for side in sides]
@@ -100,7 +100,7 @@ def first_episode_difference(ours: Mapping[str, Array], theirs: Mapping[str, Arr
         return None
     row = found.step if found else min(counts)
     step, run = min(
-        (int(ends_of(side)[row]) - 1, int(side["run"][row]))
+        (int(ends_of(side, envs)[row]) - 1, int(side["run"][row]))
         for side, count in zip(sides, counts, strict=True)
         if row < count
     )

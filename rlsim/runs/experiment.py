@@ -106,8 +106,16 @@ class Experiment:
         return self.header.seed or 0
 
     @property
+    def copies(self) -> int:
+        return self.header.envs
+
+    @property
     def interpret(self) -> bool:
         return self.header.interpret
+
+    @property
+    def keeps_steps(self) -> bool:
+        return self.header.keep == "steps"
 
     @property
     def episode_budget(self) -> int | None:
@@ -115,16 +123,16 @@ class Experiment:
 
     @property
     def fork_steps(self) -> list[int]:
-        return [fork.step for fork in self.header.forks]
+        return [self.header.floor(fork.step) for fork in self.header.forks]
 
     def fork_index(self, step: int) -> int:
         """How many forks have taken effect by a step."""
-        return sum(fork.step <= step for fork in self.header.forks)
+        return sum(fork_step <= step for fork_step in self.fork_steps)
 
     def plugins_at(self, step: int) -> PluginSet:
         """With the settings in force at a step."""
         if (index := self.fork_index(step)) not in self._plugin_sets:
-            plugins = assemble(self.refs, self.header.settings(step), self.trusted)
+            plugins = assemble(self.refs, self.header.settings(step), self.trusted, self.copies)
             recorded = _recorded_form(self.header.problem)
             for name, form in _recorded_form(plugins.problem).items():
                 if form != recorded[name]:
@@ -168,6 +176,10 @@ class Experiment:
                 notes.append(f"The {role} {recorded.name} was version {recorded.version}, and is now {ref.version}.")
             if source_hash(ref.cls) != recorded.source:
                 notes.append(f"The source of the {role} {recorded.name} has changed.")
+        if notes and (version := self.header.libraries.get("rlsim")) not in (None, libraries()["rlsim"]):
+            notes.append(
+                f"It was recorded by rlsim {version}, which can verify and resume it if its arithmetic differs."
+            )
         return notes
 
     def named_files(self) -> list[Path]:

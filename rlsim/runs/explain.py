@@ -58,27 +58,33 @@ def _probabilities(policy: Policy, memory: Any, observation: Any, allowed: Array
     return None
 
 
+def assess(policy: Policy, memory: Any, observation: Any, allowed: Array) -> tuple[Any, Array | None, dict[str, Array]]:
+    """The actions that it lists, their probabilities, and its own scores."""
+    with np.errstate(all="ignore"):
+        probabilities = _probabilities(policy, memory, observation, allowed)
+        scores = {name: np.array(score) for name, score in policy.scores(memory, observation, allowed).items()}
+    return policy.listed_actions(), probabilities, scores
+
+
 def explanations(recording: Recording, run: int, steps: range) -> Iterator[Explanation]:
-    """One for each of a run's steps."""
+    """One for each of some steps of a run, which are all of one copy of the environment."""
     runs = recording.pick_runs(run)
     run = runs.start
     length = recording.lengths[run]
     experiment = recording.experiment
-    if not 0 <= steps.start <= steps.stop <= length:
-        wrong = steps.start if steps.start < 0 else steps.stop - 1
-        raise InputError(f"There is no step {wrong}: run {run} has {length:,} steps, numbered from 0.")
+    if steps[-1] >= length:
+        raise InputError(f"There is no step {steps[-1]}: run {run} has {length:,} steps, numbered from 0.")
     with resimulation_at(recording.reader, experiment, steps.start, runs, steps=True) as again:
         for step in steps:
             policy = experiment.plugins_at(step).policy
-            observation, allowed = again.simulation.observed(run)
-            memory = again.simulation.held("policy", run)
-            with blaming("policy", experiment.refs["policy"].name), np.errstate(all="ignore"):
-                choices = policy.listed_actions()
-                probabilities = _probabilities(policy, memory, observation, allowed)
-                scores = {name: np.array(score) for name, score in policy.scores(memory, observation, allowed).items()}
+            observation, allowed = again.simulation.observed(run, step)
+            with blaming("policy", experiment.refs["policy"].name):
+                choices, probabilities, scores = assess(
+                    policy, again.simulation.held("policy", run), observation, allowed
+                )
             blocks: list[StepBlock] = []
-            again.advance_to(step + 1, blocks.append)
-            taken = {name: values[blocks[-1].rows, 0] for name, values in blocks[-1].columns.items()}
+            again.advance_to(recording.header.ceiling(step + 1), blocks.append)
+            taken = {name: values[step - blocks[-1].first_step] for name, values in blocks[-1].columns.items()}
             forced = experiment.forced_at(step)
             yield Explanation(
                 run=run,

@@ -28,8 +28,15 @@ from rlsim.storage.lock import write_lock
 def _forked(parent: Experiment, at: int, given: Mapping[str, Any], action: Any, budget: Budget) -> Experiment:
     """The parent's later forks still happen, but for their changes to the settings that are given here."""
     header = parent.header
+    if (given and at % header.envs) or any(
+        one.step != at for one in header.forks if header.floor(one.step) == header.floor(at)
+    ):
+        raise InputError(
+            f"All {header.envs} environments act together, so only a forced action can begin between them, and only "
+            f"one. Fork at {header.floor(at + header.envs):,}{f' or {header.floor(at):,}' if given else ''}."
+        )
     changes = route(given, classes_of(parent.refs))
-    plugins = assemble(parent.refs, header.settings(at) | changes, trusted=False)
+    plugins = assemble(parent.refs, header.settings(at) | changes, trusted=False, envs=header.envs)
     resolved = {
         f"{role}.{name}": value for role in parent.refs for name, value in values_of(getattr(plugins, role)).items()
     }
@@ -68,7 +75,7 @@ def _require_possible(simulation: Simulation, fork: Fork) -> None:
     mask = MaskLayout.of(problem.actions)
     for shard in simulation.shards:
         for run, playing in zip(shard.runs, shard.loop.runs.playing, strict=True):
-            if playing and not mask.permits(simulation.observed(run)[1], action):
+            if playing and not mask.permits(simulation.observed(run, fork.step)[1], action):
                 raise InputError(f"Action {fork.action} is not allowed in run {run} at step {fork.step}.")
 
 
@@ -97,7 +104,10 @@ def fork(
     child = _forked(parent.experiment, step, changes, action, budget)
     with write_lock(Path(out), force, [parent.path, *child.named_files()]) as lock:
         require_disk(child.header, 0, lock.path)
-        with continued(parent, child, step, lock, optional_count(threads, "threads")) as (experiment, simulation):
+        with continued(parent, child, parent.header.floor(step), lock, optional_count(threads, "threads")) as (
+            experiment,
+            simulation,
+        ):
             _require_possible(simulation, child.header.forks[child.fork_index(step) - 1])
             lock.publish()
             path = record(lock, Path(out), experiment, simulation, on_commit)

@@ -13,7 +13,7 @@ from rlsim.loading.discovery import gather
 from rlsim.loading.plugin_set import assemble, choose, classes_of
 from rlsim.loading.settings import former_values, route
 from rlsim.runs.experiment import Experiment, libraries, plugin_records
-from rlsim.runs.recording import Recording
+from rlsim.runs.recording import At, Recording
 from rlsim.runs.request import Request
 from rlsim.storage.header import Budget, Header
 
@@ -28,7 +28,7 @@ def checked_budget(steps: int | None, episodes: int | None, header: Header) -> B
     if episodes and header.problem.endless:
         name = header.environment.name if header.environment else "This environment"
         raise InputError(f"{name} has no episodes: it never ends. Give `steps=` instead.")
-    return Budget(steps, episodes)
+    return Budget(steps and header.ceiling(steps), episodes)
 
 
 def require_same_spaces(problem: Problem, source: Recording) -> None:
@@ -44,10 +44,11 @@ def for_runs(memory: dict[str, Array], runs: range) -> dict[str, Array]:
 
 def _experiment(request: Request) -> Experiment:
     refs = choose(request.environment, request.policy, request.agent, request.settings, gather(request.plugins))
-    plugins = assemble(refs, route(request.settings, classes_of(refs)))
+    plugins = assemble(refs, route(request.settings, classes_of(refs)), envs=request.envs)
     header = Header(
         problem=plugins.problem,
         runs=request.runs,
+        envs=request.envs,
         seed=draw_seed() if request.seed is None else request.seed,
         keep=request.keep,
         snapshot_every=request.snapshot_every,
@@ -55,23 +56,30 @@ def _experiment(request: Request) -> Experiment:
         libraries=libraries(),
         **plugin_records(plugins),
     )
+    if request.evaluate_every:
+        if plugins.problem.endless:
+            raise InputError(
+                f"{refs['environment'].name} has no episodes to test with, so leave out `evaluate_every=`."
+            )
+        episodes = request.evaluate_episodes or header.evaluate_episodes
+        header = attrs.evolve(header, evaluate_every=header.ceiling(request.evaluate_every), evaluate_episodes=episodes)
     if request.steps or request.episodes:
         budget = checked_budget(request.steps, request.episodes, header)
     elif plugins.problem.episodes:
         budget = checked_budget(None, plugins.problem.episodes, header)
     else:
-        budget = Budget(plugins.problem.steps)
+        budget = checked_budget(plugins.problem.steps, None, header)
     return Experiment(attrs.evolve(header, budget=budget), refs, True, {0: plugins})
 
 
-def _with_inherited_settings(request: Request, source: Recording, step: int) -> Request:
+def _with_inherited_settings(request: Request, source: Recording, at: At) -> Request:
     """A memory only means something under the settings that it was learned with, so those are the defaults."""
     refs = _experiment(request).refs
     ours = refs["policy"]
     theirs = source.header.policy
     if theirs is None or theirs.name != ours.name or ours.base is not None:
         return request
-    recorded = former_values(ours.cls, "policy") | source.header.settings(step)
+    recorded = former_values(ours.cls, "policy") | source.settings_at(at)
     kept = {key: value for key, value in recorded.items() if key.startswith("policy.") and key != "policy.greedy"}
     return attrs.evolve(request, settings=kept | route(request.settings, classes_of(refs)))
 
@@ -81,7 +89,7 @@ def plan(request: Request) -> tuple[Experiment, dict[str, Array] | None]:
     if request.start_from is None:
         return _experiment(request), None
     source = Recording(request.start_from, request.plugins)
-    step = source.steps if request.at is None else request.at
+    step: At = source.steps if request.at is None else request.at
     experiment = _experiment(_with_inherited_settings(request, source, step))
     memory = source.saved_memory(step, range(min(source.runs, request.runs)))
     require_same_spaces(experiment.header.problem, source)

@@ -1,5 +1,6 @@
 """Streams a simulation into a recording until its budget is spent or a signal arrives."""
 
+import contextlib
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -16,9 +17,10 @@ from rlsim.engine.doubts import NEVER
 from rlsim.engine.endless import endless_episode
 from rlsim.engine.shard import StepBlock, merge_episodes
 from rlsim.engine.simulation import Abandoned, Simulation, Sink
+from rlsim.runs.evaluation import Evaluator, require_evaluable
 from rlsim.storage import checkpoint
 from rlsim.storage.columns import blank, split_columns
-from rlsim.storage.format import EPISODES, SNAPSHOTS, TOTALS, Dataset, next_summary_step, plugin_datasets
+from rlsim.storage.format import EPISODES, EVALUATIONS, SNAPSHOTS, TOTALS, Dataset, next_summary_step, plugin_datasets
 from rlsim.storage.header import Header
 from rlsim.storage.writer import Writer
 
@@ -51,9 +53,11 @@ OnCommit: TypeAlias = Callable[[Commit], object]
 Advance: TypeAlias = Callable[[int, Sink | None], list[dict[str, Array]]]
 
 
-def datasets_for(simulation: Simulation) -> list[Dataset]:
+def datasets_for(header: Header, simulation: Simulation) -> list[Dataset]:
     """Those that depend on its plugins."""
-    return plugin_datasets(simulation.plugins.reports, simulation.shard_snapshot(simulation.shards[0]))
+    if header.evaluate_every:
+        require_evaluable(simulation)
+    return plugin_datasets(header, simulation.plugins.reports, simulation.shard_snapshot(simulation.shards[0]))
 
 
 def as_stored(block: StepBlock, problem: Problem) -> dict[str, Array]:
@@ -63,6 +67,10 @@ def as_stored(block: StepBlock, problem: Problem) -> dict[str, Array]:
         for values in parts.values():
             blank(values, past_end)
     return parts
+
+
+def _next_multiple(every: int | None, step: int) -> int:
+    return (step // every + 1) * every if every else NEVER
 
 
 def _one_row(step: int, columns: Mapping[str, Array]) -> dict[str, Array]:
@@ -86,6 +94,7 @@ class Recorder:
         self._on_commit = on_commit
         self._advance = advance or simulation.advance
         self._audit = Audit(simulation, audited)
+        self._evaluator = Evaluator(simulation, writer.test_returns)
         self._snapshot_step = writer.last_snapshot_step
         self._snapshot_bytes = writer.snapshot_bytes
         self._size_at_snapshot = self._useful_bytes()
@@ -108,7 +117,7 @@ class Recorder:
             while pending:
                 pending.pop().result()
 
-        with ThreadPoolExecutor(1, "rlsim-episodes") as executor:
+        with ThreadPoolExecutor(1, "rlsim-episodes") as executor, contextlib.closing(self._evaluator):
             while is_going() and not stop.is_set():
                 try:
                     episodes = self._play_block(end)
@@ -150,20 +159,22 @@ class Recorder:
 
     def _play_block(self, end: int) -> list[dict[str, Array]]:
         simulation = self.simulation
-        every = self.header.snapshot_every
-        snapshot_due = (simulation.step // every + 1) * every if every else NEVER
-        totals_due = NEVER if simulation.block_steps else next_summary_step(simulation.step)
-        limit = min(end, totals_due, snapshot_due, self._audit.begin(end))
+        snapshot_due = _next_multiple(self.header.ceiling(self.header.snapshot_every or 0), simulation.step)
+        evaluation_due = _next_multiple(self.header.evaluate_every, simulation.step)
+        totals_due = NEVER if simulation.block_steps else next_summary_step(self.header, simulation.step)
+        limit = min(end, totals_due, snapshot_due, evaluation_due, self._audit.begin(end))
         episodes = self._advance(limit, self._write_if_full if simulation.block_steps else None)
         self._audit.end()
         if simulation.step == totals_due:
             self.writer.append(TOTALS, _one_row(totals_due, simulation.totals()))
+        if simulation.step == evaluation_due:
+            self.writer.append(EVALUATIONS, _one_row(evaluation_due, self._evaluator.evaluate()))
         if simulation.step == snapshot_due:
             self.snapshot()
         return episodes
 
     def _write_episodes(self, batches: list[dict[str, Array]]) -> None:
-        self.writer.append(EPISODES, merge_episodes(batches))
+        self.writer.append(EPISODES, merge_episodes(batches, self.header.envs))
 
     def _write_steps(self, block: StepBlock, final: bool) -> None:
         parts = as_stored(block, self.header.problem)

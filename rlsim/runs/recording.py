@@ -13,18 +13,20 @@ import numpy as np
 
 from rlsim.contract.errors import InputError, unknown
 from rlsim.contract.spaces import Array, dataset_name
-from rlsim.loading.values import integer, step_range
+from rlsim.loading.values import integer, step_or_best, step_range
 from rlsim.runs.transitions import Episode, Transitions, link, shaped
 from rlsim.storage.columns import dataset_names, join_columns, space_of, step_columns
 from rlsim.storage.episodes import EpisodeCursor, episode_blocks
-from rlsim.storage.format import EPISODES, RUNS, SNAPSHOTS, STEPS, TOTALS, Dataset, datasets, step_bytes
+from rlsim.storage.format import EPISODES, EVALUATIONS, RUNS, SNAPSHOTS, STEPS, TOTALS, Dataset, datasets, step_bytes
 from rlsim.storage.reader import Reader
 
 if TYPE_CHECKING:
     from rlsim.analysis.summary import Summary
     from rlsim.runs.experiment import Experiment
+    from rlsim.runs.trained import TrainedPolicy
 
 Source: TypeAlias = str | os.PathLike[str]  # which a Recording is too
+At: TypeAlias = int | Literal["best"] | None  # before a step, at the best evaluation, or at the end
 _BLOCK_BYTES = 16 << 20
 
 
@@ -38,6 +40,7 @@ class Recording:
         self.header = self.reader.header
         self.problem = self.header.problem
         self.runs = self.header.runs
+        self.envs = self.header.envs
         self.steps = self.reader.counts.steps  # of the longest run
         self.lengths = self.reader.lengths
         self.episode_count = self.reader.counts.episodes  # those finished, over all runs
@@ -51,7 +54,11 @@ class Recording:
     @property
     def complete(self) -> bool:
         """Whether every run has spent its budget."""
-        return self.header.budget.spent(self.steps, self.episode_count / self.runs) >= 1
+        budget = self.header.budget
+        spent = budget.spent(self.steps, self.episode_count / self.runs) >= 1
+        if spent and budget.episodes and self.envs > 1:  # several episodes may end at once, and hide a run's lack
+            return bool(self.episode_counts().min() >= budget.episodes)
+        return spent
 
     @functools.cached_property
     def experiment(self) -> "Experiment":
@@ -95,26 +102,28 @@ class Recording:
     def pick_episode(self, which: int | str = "last", run: int = 0) -> tuple[int, range]:
         """The number and steps of an episode: "first", "last", "best", "worst", or a number.
 
-        "last" is the last finished one, if there is any. The unfinished one follows it, and has a number too.
+        "last" is the last finished one, if there is any. Those under way follow it, and have numbers too.
         """
         run = self.pick_runs(run).start
-        by_return = which in ("best", "worst")
-        table = self.episodes(run, ["length", "total_reward"] if by_return else ["length"])
-        finished = len(table["length"])
-        edges = np.unique(np.concatenate([[0], np.cumsum(table["length"]), self.lengths[run : run + 1]]))
+        starts, lengths = self.episode_spans(run)
+        returns = self.episodes(run, ["total_reward"])["total_reward"]
         if not isinstance(which, str) or which.removeprefix("-")[:1].isdecimal():
             number = integer(which, "episode")
-            number += finished if number < 0 else 0
-        elif by_return and finished:
-            number = int(table["total_reward"].argmax() if which == "best" else table["total_reward"].argmin())
+            number += len(returns) if number < 0 else 0
+        elif which in ("best", "worst") and len(returns):
+            number = int(returns.argmax() if which == "best" else returns.argmin())
         else:
-            number = {"first": 0, "last": max(finished - 1, 0), "best": 0, "worst": 0}.get(which, -1)
-        if not 0 <= number < len(edges) - 1:
-            choices = f"a number from 0 to {len(edges) - 2}, or first, last, best or worst"
+            number = {"first": 0, "last": max(len(returns) - 1, 0), "best": 0, "worst": 0}.get(which, -1)
+        if not 0 <= number < len(starts):
+            choices = f"a number from 0 to {len(starts) - 1}, or first, last, best or worst"
             raise InputError(
-                f"Run {run} has no episode {which}. Choose {choices if edges.any() else 'a run that has steps'}."
+                f"Run {run} has no episode {which}. Choose {choices if len(starts) else 'a run that has steps'}."
             )
-        return number, range(int(edges[number]), int(edges[number + 1]))
+        return number, self.steps_from(starts[number], lengths[number])
+
+    def steps_from(self, start: int, count: int) -> range:
+        """So many steps of one copy of the environment."""
+        return range(int(start), int(start + (count - 1) * self.envs + 1), self.envs)
 
     def pick(
         self, run: int, episode: int | str | None, steps: slice | range | None, latest: int
@@ -188,21 +197,33 @@ class Recording:
         observed = [name for name in ("observation", "allowed") if name in self.names]
         finals = [f"final_{name}" for name in observed]
         stored = [name for column in finals for name in dataset_names(self.problem, column)]
-        cursor = EpisodeCursor(self.reader, rows.start, runs, stored)
+        ticks = range(self.header.floor(rows.start), self.header.ceiling(rows.stop))
+        cursor = EpisodeCursor(self.reader, ticks.start, runs, stored)
         of_runs = self.reader.read_columns(RUNS, [f"last_{name}" for name in observed], runs)
-        last: dict[str, Array] = {name: of_runs[f"last_{name}"][None] for name in observed}
-        blocks = self.blocks(self.names, run, range(rows.start, rows.stop + 1))  # with the last next observation
+        last: dict[str, Array] = {name: of_runs[f"last_{name}"] for name in observed}
+        last = {name: values.swapaxes(0, 1) if self.envs > 1 else values[None] for name, values in last.items()}
+        blocks = self.blocks(self.names, run, range(ticks.start, ticks.stop + self.envs))  # with the next observations
         for (span, block), (_, after) in itertools.pairwise(itertools.chain(blocks, [(range(0), last)])):
-            if span.stop > rows.stop:
-                after = {name: values[-1:] for name, values in block.items()}
-                block = {name: values[:-1] for name, values in block.items()}
-                span = span[:-1]
+            if span.stop > ticks.stop:
+                after = {name: values[-self.envs :] for name, values in block.items()}
+                block = {name: values[: -self.envs] for name, values in block.items()}
+                span = span[: -self.envs]
             if span:
-                yield link(runs.start, span, block, after, join_columns(self.problem, cursor.until(span.stop), finals))
+                ended = join_columns(self.problem, cursor.until(span.stop), finals)
+                wanted = slice(max(rows.start - span.start, 0), rows.stop - span.start)
+                yield link(runs.start, span, block, after, ended, self.envs).cut(wanted, span[wanted])
 
     def transition_blocks(self, run: int = 0, steps: slice | range | None = None) -> Iterator[Transitions]:
         """`transitions(flat=True)` in constant memory."""
-        return (block.cut(np.s_[:, 0], block.steps) for block in self.wide_transitions(run, steps))
+        stride = 1
+        if isinstance(steps, slice | range) and steps.step == self.envs:  # those of one copy of the environment
+            stride = self.envs
+            steps = slice(steps.start, steps.stop)
+        first = self.pick_steps(steps, run).start
+        for block in self.wide_transitions(run, steps):
+            rows = slice((first - block.steps.start) % stride, None, stride)
+            if block.steps[rows]:
+                yield block.cut((rows, 0), block.steps[rows])
 
     def transitions(self, run: int = 0, steps: slice | range | None = None, flat: bool = False) -> Transitions:
         """One run's (observation, action, reward, next observation) and more. With `flat`, as plugins see them."""
@@ -225,6 +246,20 @@ class Recording:
             if "run" in block and not 0 <= block["run"].min() <= block["run"].max() < self.runs:
                 raise InputError(f"{self.path} is damaged: it holds an episode of a run that it does not have.")
             yield block
+
+    def episode_counts(self) -> Array:
+        """How many each run has finished."""
+        counts = (np.bincount(block["run"], minlength=self.runs) for block in self.episode_blocks(["run"]))
+        return sum(counts, np.zeros(self.runs, int))
+
+    def episode_spans(self, run: int) -> tuple[Array, Array]:
+        """The first step and the length of each episode of a run: those finished, and then those under way."""
+        table = self.episodes(run, ["start", "length"])
+        starts = np.arange(self.envs)
+        np.maximum.at(starts, table["start"] % self.envs, table["start"] + table["length"] * self.envs)
+        begun = starts[starts < self.lengths[run]]
+        lengths = -((begun - self.lengths[run]) // self.envs)
+        return np.concatenate([table["start"], begun]), np.concatenate([table["length"], lengths])
 
     def episodes(self, run: int | None = None, names: Iterable[str] | None = None) -> dict[str, Array]:
         """The finished episodes of one run or all, as columns such as "total_reward" and "learning/entropy"."""
@@ -263,23 +298,48 @@ class Recording:
         index, step = self.reader.snapshot_before(self.steps)
         return step, [rows[0] for rows in self.reader.read(SNAPSHOTS, fields, range(index, index + 1)).values()]
 
+    def evaluations(self) -> dict[str, Array]:
+        """The "step" of each, and the "total_reward" and "length" of its test episodes: (evaluation, run, episode)."""
+        if not self.header.evaluate_every or self.steps < self.header.evaluate_every:
+            raise InputError(f"{self.path} has no test episodes. Record them with `evaluate_every=`.")
+        return self.reader.read(EVALUATIONS, ["step", "total_reward", "length"])
+
+    def best_evaluations(self) -> Array:
+        """For each run, the number of the first evaluation with its highest mean return."""
+        return np.asarray(self.evaluations()["total_reward"].mean(axis=2).argmax(axis=0))
+
     # Going back
 
     @property
     def memory_fields(self) -> dict[str, Dataset]:
         return {name.partition("/")[2]: one for name, one in self.reader.declared(SNAPSHOTS, "policy").items()}
 
-    def saved_memory(self, step: int, runs: range) -> dict[str, Array]:
-        """The policy's part of the snapshot that would be taken before a step."""
+    def settings_at(self, at: At) -> dict[str, Any]:
+        """Runs are at their best at different steps, so that has the settings of the last."""
+        return self.header.settings(at if isinstance(at, int) else self.steps)
+
+    def _best_memory(self, runs: range) -> dict[str, Array]:
+        best = self.best_evaluations()[runs.start : runs.stop]
+        memory = self.reader.snapshot(0, runs, "policy")
+        for index in np.unique(best).tolist():
+            for name, rows in self.reader.read(EVALUATIONS, memory, range(index, index + 1), runs).items():
+                memory[name][best == index] = rows[0, best == index]
+        return memory
+
+    def saved_memory(self, at: At, runs: range) -> dict[str, Array]:
+        """The policy's part of a snapshot."""
+        if at == "best":
+            return self._best_memory(runs)
+        step = self.steps if at is None else at
         if step > self.steps:
             raise InputError(f"There is no step {step}: {self.path} has {self.steps:,} steps.")
         index, taken = self.reader.snapshot_before(step)
-        if taken == step:
+        if taken == self.header.floor(step):
             return self.reader.snapshot(index, runs, "policy")
         from rlsim.runs.resimulation import resimulation_at
 
         with resimulation_at(self.reader, self.experiment, step, runs) as again:
-            return {name: rows for name, rows in again.simulation.snapshot().items() if name.startswith("policy/")}
+            return again.simulation.memories() if "policy" in again.simulation.saveable else {}
 
     def _held(self, role: str, step: int | None, run: int) -> Any:
         from rlsim.runs.resimulation import resimulation_at
@@ -289,8 +349,10 @@ class Recording:
         step = length if step is None else integer(step, "step")
         if not 0 <= step <= length:
             raise InputError(f"There is no step {step}: run {runs.start} has {length:,} steps, numbered from 0.")
+        if role == "policy" and self.memory_fields and self.header.floor(step) in self.reader.snapshot_steps:
+            return self.policy(runs.start, step).memory
         with resimulation_at(self.reader, self.experiment, step, runs) as again:
-            held = again.simulation.held(role, runs.start)
+            held = again.simulation.held(role, runs.start, step)
             return copy.deepcopy(held) if role in again.simulation.saveable else held
 
     def state(self, step: int | None = None, run: int = 0) -> Any:
@@ -300,6 +362,12 @@ class Recording:
     def memory(self, step: int | None = None, run: int = 0) -> Any:
         """The policy's memory before a step; by default, after the last."""
         return self._held("policy", step, run)
+
+    def policy(self, run: int = 0, at: int | str | None = None) -> "TrainedPolicy":
+        """A function from an observation to the greedy action: at the end, before a step, or at its "best"."""
+        from rlsim.runs.trained import TrainedPolicy
+
+        return TrainedPolicy.of(self, self.pick_runs(run).start, step_or_best(at))
 
     def __getitem__(self, name: str) -> Any:
         return self.column(name)

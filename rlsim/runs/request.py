@@ -11,8 +11,8 @@ import attrs
 
 from rlsim.contract.errors import InputError, unknown
 from rlsim.contract.plugin import ROLES
-from rlsim.loading.values import optional_count
-from rlsim.storage.header import MOST_RUNS, MOST_SEED
+from rlsim.loading.values import optional_count, step_or_best
+from rlsim.storage.header import MOST_ENVS, MOST_RUNS, MOST_SEED, MOST_TEST_EPISODES
 
 
 def _counted(name: str, least: int = 1, most: int = 2**60) -> Callable[[Any], Any]:
@@ -43,13 +43,16 @@ class Request:
     steps: int | None = _field(None, _counted("steps"))
     episodes: int | None = _field(None, _counted("episodes"))
     runs: int = _field(1, _counted("runs", most=MOST_RUNS))
+    envs: int = _field(1, _counted("envs", most=MOST_ENVS))
     seed: int | None = _field(None, _counted("seed", 0, MOST_SEED))
     out: Any = None
     force: bool = _field(False, _one_of("force", True, False))
     start_from: Any = None
-    at: int | None = _field(None, _counted("at", 0))
+    at: int | Literal["best"] | None = _field(None, step_or_best)
     keep: Literal["steps", "summary"] = _field("steps", _one_of("keep", "steps", "summary"))
     snapshot_every: int | None = _field(None, _counted("snapshot_every"))
+    evaluate_every: int | None = _field(None, _counted("evaluate_every"))
+    evaluate_episodes: int | None = _field(None, _counted("evaluate_episodes", most=MOST_TEST_EPISODES))
     threads: int | None = _field(None, _counted("threads", most=4096))
     interpret: bool = _field(False, _one_of("interpret", True, False))
     plugins: Any = ()
@@ -62,6 +65,10 @@ class Request:
             )
         if self.at is not None and self.start_from is None:
             raise InputError("`at=` picks a step of the recording given with `start_from=`, so it needs that too.")
+        if self.evaluate_episodes and not self.evaluate_every:
+            raise InputError(
+                "`evaluate_episodes=` is the size of the tests of `evaluate_every=`, so it needs that too."
+            )
 
 
 def is_toml(given: Any) -> bool:

@@ -1,6 +1,5 @@
 """Simulates a recording again, from a snapshot or from the start, and checks that it repeats what was recorded."""
 
-import bisect
 import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Literal
@@ -10,6 +9,7 @@ import numpy as np
 
 from rlsim.contract.spaces import Array
 from rlsim.engine.doubts import NEVER
+from rlsim.engine.replays import with_steps
 from rlsim.engine.shard import StepBlock, merge_episodes
 from rlsim.engine.simulation import Simulation, Sink
 from rlsim.engine.sizing import runs_per_shard
@@ -24,10 +24,11 @@ from rlsim.runs.differences import (
 )
 from rlsim.runs.experiment import Experiment
 from rlsim.runs.recorder import as_stored
+from rlsim.runs.recording import Recording
 from rlsim.storage import checkpoint
 from rlsim.storage.columns import join_columns, split_columns
 from rlsim.storage.episodes import EpisodeCursor
-from rlsim.storage.format import EPISODES, RUNS, STEPS, SUMMARY_STEPS, TOTALS, chunk_steps, next_summary_step
+from rlsim.storage.format import EPISODES, RUNS, STEPS, TOTALS, chunk_steps, next_summary_step, summary_rows
 from rlsim.storage.reader import Reader
 
 
@@ -53,7 +54,9 @@ class Resimulation:
         self.runs = runs
         chunk = reader.step_chunk
         self._follows_chunks = bool(chunk) and len(runs) == reader.header.runs
-        shard_runs = chunk[1] if chunk and self._follows_chunks else runs_per_shard(len(runs), threads)
+        shard_runs = (
+            chunk[1] if chunk and self._follows_chunks else runs_per_shard(len(runs), threads, reader.header.envs)
+        )
         block_steps = chunk[0] if chunk else 0
         if steps and not chunk:
             block_steps = chunk_steps(attrs.evolve(reader.header, runs=len(runs)), shard_runs)
@@ -72,20 +75,33 @@ class Resimulation:
         self._started = True
 
     def seek(self, step: int, trust_snapshots: bool = False) -> None:
-        """Go to a step. Unless trusted, snapshots are only believed of plugins whose source has not changed since."""
+        """Go to a step's tick. Unless trusted, snapshots are only believed of plugins whose source has not changed."""
         reader = self.reader
+        step = reader.header.floor(step)
         index, taken = reader.snapshot_before(step)
         believed = self.simulation.can_snapshot and (trust_snapshots or not self.experiment.changes())
         later = None
         if believed and reader.unclosed:
             later = checkpoint.load(reader.path, reader.header, range(taken + 1, step + 1), self.runs)
-        if later:
-            self.simulation.restore(*later)
-        elif believed and taken:
-            self.simulation.restore(taken, reader.snapshot(index, self.runs))
+        if believed and taken and not later:
+            later = taken, reader.snapshot(index, self.runs)
+        if later and (snapshot := self._with_replays(*later)):
+            self.simulation.restore(later[0], snapshot)
         elif not self._started:
             self.start()
         self.advance_to(step)
+
+    def _with_replays(self, step: int, snapshot: dict[str, Array]) -> dict[str, Array] | None:
+        """None if an agent has put other steps in a buffer than the recorded ones."""
+        run = self.runs.start if len(self.runs) == 1 else None
+        runs = slice(self.runs.start, self.runs.stop) if run is None else slice(None)
+        for path, empty in self.simulation.replays.items():
+            first = max(0, int(snapshot[f"{path}/added"].min()) - len(empty.steps.reward))
+            blocks = Recording(self.reader.path).wide_transitions(run, range(first, step))
+            if (filled := with_steps(snapshot, path, empty, blocks, runs)) is None:
+                return None
+            snapshot = filled
+        return snapshot
 
     def advance_to(self, step: int, sink: Sink | None = None) -> None:
         while self.simulation.step < step:
@@ -95,7 +111,7 @@ class Resimulation:
         """`Simulation.advance`, checked."""
         simulation = self.simulation
         start = simulation.step
-        totals_due = NEVER if self.reader.step_chunk else next_summary_step(start)
+        totals_due = NEVER if self.reader.step_chunk else next_summary_step(self.reader.header, start)
         found: list[Difference | None] = []
 
         def check(block: StepBlock) -> None:
@@ -107,8 +123,8 @@ class Resimulation:
         batches = simulation.advance(min(limit, totals_due), check if simulation.block_steps else None)
         if self._checks_episodes:
             self._episodes = self._episodes or EpisodeCursor(self.reader, start, self.runs, self._episode_names)
-            simulated = split_columns(self.reader.header.problem, merge_episodes(batches))
-            found.append(first_episode_difference(self._episodes.until(simulation.step), simulated))
+            simulated = split_columns(self.reader.header.problem, merge_episodes(batches, simulation.copies))
+            found.append(first_episode_difference(self._episodes.until(simulation.step), simulated, simulation.copies))
         if simulation.step == totals_due:
             found.append(self._in_totals())
         if simulation.step == start and not simulation.playing:
@@ -141,7 +157,7 @@ class Resimulation:
         return {name: values[rows] for name, values in ahead.items()}
 
     def _in_totals(self) -> Difference | None:
-        row = bisect.bisect_left(SUMMARY_STEPS, self.simulation.step)
+        row = summary_rows(self.reader.header, self.simulation.step) - 1
         simulated = {name: values[None] for name, values in self.simulation.totals().items()}
         recorded = self.reader.read(TOTALS, simulated, range(row, row + 1), self.runs)
         return first_difference(TOTALS, recorded, simulated, self.simulation.step - 1, self.runs.start)
@@ -154,7 +170,7 @@ class Resimulation:
     def check_episodes(self) -> None:
         """At the end of the recording, none may be left over."""
         left = (self._episodes or EpisodeCursor(self.reader, 0, self.runs)).until(NEVER)
-        if difference := first_episode_difference(left, {}):
+        if difference := first_episode_difference(left, {}, self.simulation.copies):
             raise ReplayMismatch(difference)
 
 
@@ -176,8 +192,10 @@ def resimulated_blocks(
     with resimulation_at(reader, experiment, steps.start, runs, steps=True) as again:
         while again.simulation.step < steps.stop:
             blocks: list[StepBlock] = []
-            again.advance(steps.stop, blocks.append)
+            again.advance(reader.header.ceiling(steps.stop), blocks.append)
             if blocks:
                 played = [again.played(block) for block in sorted(blocks, key=lambda block: block.runs.start)]
-                parts = {name: np.concatenate([one[name] for one in played], axis=1) for name in played[0]}
-                yield blocks[0].steps, join_columns(reader.header.problem, parts, columns)
+                span = blocks[0].steps
+                rows = slice(max(steps.start - span.start, 0), steps.stop - span.start)
+                parts = {name: np.concatenate([one[name][rows] for one in played], axis=1) for name in played[0]}
+                yield span[rows], join_columns(reader.header.problem, parts, columns)

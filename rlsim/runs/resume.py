@@ -31,7 +31,7 @@ def _new_budget(recording: Recording, steps: int | None, episodes: int | None) -
         return recording.header.budget
     budget = checked_budget(steps, episodes, recording.header)
     finished, unit = (recording.steps, "steps") if steps else (_episodes_begun(recording), "episodes")
-    if (steps or episodes or 0) < finished:
+    if (budget.steps or episodes or 0) < finished:
         raise InputError(
             f"{recording.path} already has {finished:,} {unit}, and `{unit}=` is the new total. Give a larger one."
         )

@@ -31,6 +31,7 @@ def run(
     steps: Count = None,
     episodes: Count = None,
     runs: Count = None,
+    envs: Count = None,
     seed: int | str | None = None,
     out: str | os.PathLike[str] | None = None,
     force: bool | None = None,
@@ -38,6 +39,8 @@ def run(
     at: Count = None,
     keep: str | None = None,
     snapshot_every: Count = None,
+    evaluate_every: Count = None,
+    evaluate_episodes: Count = None,
     threads: Count = None,
     interpret: bool | None = None,
     plugins: Any = (),
@@ -52,11 +55,13 @@ def run(
 
     steps, episodes: the budget of each run; by default the environment suggests one.
     runs: how many independent runs (1).
+    envs: how many copies of the environment share each run's policy (1). `steps` counts the steps of all.
     seed: from 0 to 2**64 - 1; by default one is drawn and recorded.
     out: the file; by default a new one in recordings/. An existing one is only replaced under `force`.
-    start_from, at: start from the policy's memory in another recording, at its end or before a step.
+    start_from, at: start from the policy's memory in another recording, at its end, before a step, or "best".
     keep: "steps", or "summary" for only totals and episodes.
     snapshot_every: take a snapshot every so many steps, beyond those that are taken anyway.
+    evaluate_every, evaluate_episodes: every so many steps, play so many greedy test episodes (10).
     threads: by default, one for each core. Neither this nor `interpret` changes the results.
     interpret: run everything as plain Python, for debugging.
     plugins: files, classes or instances that names may refer to.
@@ -76,7 +81,7 @@ def _new_path(experiment: Experiment) -> Path:
 def launch(request: Request, on_commit: OnCommit | None = None, audited: bool = True) -> Recording:
     experiment, memory = plan(request)
     path = _new_path(experiment) if request.out is None else Path(request.out)
-    shard_runs = runs_per_shard(request.runs, request.threads)
+    shard_runs = runs_per_shard(request.runs, request.threads, request.envs)
     block_steps = chunk_steps(experiment.header, shard_runs) if request.keep == "steps" else 0
     types: dict[str, Any] = {}
     with write_lock(path, request.force, inputs_of(request, experiment)) as lock:
@@ -88,7 +93,8 @@ def launch(request: Request, on_commit: OnCommit | None = None, audited: bool = 
                 ) as simulation:
                     simulation.start(memory)
                     experiment = experiment.with_header(fingerprint=experiment.fingerprint(simulation))
-                    with new_recording(lock, path, experiment.header, datasets_for(simulation), shard_runs) as writer:
+                    datasets = datasets_for(experiment.header, simulation)
+                    with new_recording(lock, path, experiment.header, datasets, shard_runs) as writer:
                         Recorder(simulation, writer).commit(final=True)
                     path = record(lock, path, experiment, simulation, on_commit, audited)
                 break

@@ -8,11 +8,12 @@ from rlsim.runs.resimulation import resimulation_at
 
 
 def _states(recording: Recording, run: int, steps: range) -> Generator[Any, int, None]:
-    """Each step that is sent in is answered with the state before it."""
+    """Each count of the steps that is sent in is answered with the state after those."""
     runs = range(run, run + 1)
-    with resimulation_at(recording.reader, recording.experiment, steps.start, runs, last_step=steps.stop) as again:
+    with resimulation_at(recording.reader, recording.experiment, steps.start, runs, last_step=steps[-1] + 1) as again:
         while True:
-            again.advance_to((yield again.simulation.held("environment", run)))
+            count = yield again.simulation.held("environment", run, steps.start)
+            again.advance_to(recording.header.floor(steps.start) + count * recording.header.envs)
 
 
 class States:
@@ -29,4 +30,4 @@ class States:
             self._states = _states(*self._arguments)
             next(self._states)
         self._count = count
-        return self._states.send(self._arguments[2].start + count)
+        return self._states.send(count)

@@ -64,7 +64,9 @@ class Transitions:
             name: np.concatenate([getattr(one, name) for one in blocks]) for name in first._arrays()
         }
         info = {name: np.concatenate([block.info[name] for block in blocks]) for name in first.info}
-        return attrs.evolve(first, steps=range(first.steps.start, blocks[-1].steps.stop), info=info, **arrays)
+        return attrs.evolve(
+            first, steps=range(first.steps.start, blocks[-1].steps.stop, first.steps.step), info=info, **arrays
+        )
 
     def shaped(self, problem: Problem) -> Self:
         return attrs.evolve(
@@ -81,13 +83,18 @@ class Episode(Transitions):
 
 
 def link(
-    run: int, steps: range, block: Mapping[str, Array], after: Mapping[str, Array], finals: Mapping[str, Array]
+    run: int,
+    steps: range,
+    block: Mapping[str, Array],
+    after: Mapping[str, Array],
+    finals: Mapping[str, Array],
+    envs: int = 1,
 ) -> Transitions:
-    """`after` starts with the row that follows the block; `finals` has a row for each episode that ends in it."""
+    """`after` starts with the `envs` rows that follow the block. `finals` has each episode that ends in it."""
     ended = {name: block[name] != 0 for name in ("terminated", "truncated")}
     fields: dict[str, Any] = {name: block[name] for name in ("action", "probability", "reward")}
     for name in {"observation", "allowed"} & block.keys():
-        following = np.concatenate([block[name][1:], after[name][:1]])
+        following = np.concatenate([block[name][envs:], after[name][:envs]])
         following[ended["terminated"] | ended["truncated"]] = finals[f"final_{name}"]
         fields |= {name: block[name], f"next_{name}": following}
     info = {name.removeprefix("info/"): values for name, values in block.items() if name.startswith("info/")}

@@ -1,6 +1,7 @@
 """Plays a simulation into its file, and leaves an ordinary, resumable file however that ends."""
 
 import contextlib
+import itertools
 from pathlib import Path
 
 from rlsim.contract.errors import InputError, Interrupted, RunError, python_call
@@ -61,5 +62,6 @@ def record(
         raise Interrupted(f"Stopped after {writer.counts.steps:,} steps. To go on, run: {resume()}")
     compact(lock, writer)
     with blaming("environment", experiment.refs["environment"].name):
-        simulation.plugins.environment.vet_ending(simulation.held("environment", run) for run in simulation.runs)
+        copies = itertools.product(simulation.runs, range(simulation.copies))
+        simulation.plugins.environment.vet_ending(simulation.held("environment", *copy) for copy in copies)
     return name()

@@ -13,16 +13,16 @@ _ROWS = 1 << 18
 _BYTES = 32 << 20
 
 
-def ends_of(episodes: Mapping[str, Array]) -> Array:
+def ends_of(episodes: Mapping[str, Array], envs: int) -> Array:
     """The step after each episode's last."""
-    return np.asarray(episodes["start"] + episodes["length"])
+    return np.asarray(episodes["start"] + (episodes["length"] - 1) * envs + 1)
 
 
 def episodes_by(reader: Reader, step: int) -> int:
     """How many episodes ended within the first `step` steps."""
 
     def end(row: int) -> int:
-        return int(ends_of(reader.read(EPISODES, ["start", "length"], range(row, row + 1)))[0])
+        return int(ends_of(reader.read(EPISODES, ["start", "length"], range(row, row + 1)), reader.header.envs)[0])
 
     count = reader.counts.episodes
     return count if step >= reader.counts.steps else bisect.bisect_right(range(count), step, key=end)
@@ -52,14 +52,15 @@ class EpisodeCursor:
         self._blocks = episode_blocks(reader, names, episodes_by(reader, step) if step else 0)
         self._runs = runs if len(runs) < reader.header.runs else None
         self._waiting = reader.read(EPISODES, names, range(0))
-        self._ends = ends_of(self._waiting)
+        self._envs = reader.header.envs
+        self._ends = ends_of(self._waiting, self._envs)
 
     def until(self, step: int) -> dict[str, Array]:
         """Those not yet handed out that end within the first `step` steps."""
         pieces = [self._take(step)]
         while not len(self._ends) and (block := next(self._blocks, None)):
             self._waiting = block
-            self._ends = ends_of(block)
+            self._ends = ends_of(block, self._envs)
             pieces.append(self._take(step))
         if len(pieces) == 1:
             return pieces[0]

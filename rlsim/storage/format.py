@@ -14,8 +14,8 @@ from rlsim.storage.header import Header
 FORMAT = "rlsim"
 VERSION = 2
 
-# The step counts at which `totals/` has a row: those with at most two significant digits.
-SUMMARY_STEPS = (*range(1, 10), *(digits * 10**power for power in range(18) for digits in range(10, 100)))
+# `totals/` has a row whenever each copy's count of steps has at most two significant digits.
+_SUMMARY_TICKS = (*range(1, 10), *(digits * 10**power for power in range(18) for digits in range(10, 100)))
 
 _CHUNK_ROW_BYTES = 40 << 20  # one chunk of every dataset of steps of every run, which the engine holds in memory
 _CHUNK_BYTES = 2 << 20
@@ -35,9 +35,10 @@ class Table(NamedTuple):
 STEPS = Table("steps", ("step", "run"))
 TOTALS = Table("totals", ("mark", "run"))
 SNAPSHOTS = Table("snapshots", ("snapshot", "run"))
+EVALUATIONS = Table("evaluations", ("evaluation", "run"))
 EPISODES = Table("episodes", ("episode",))
 RUNS = Table("runs", ("run",))
-_TABLES = {table.name: table for table in (STEPS, TOTALS, SNAPSHOTS, EPISODES, RUNS)}
+_TABLES = {table.name: table for table in (STEPS, TOTALS, SNAPSHOTS, EVALUATIONS, EPISODES, RUNS)}
 
 
 def table_of(path: str) -> Table:
@@ -49,8 +50,17 @@ def is_in_table(path: str) -> bool:
     return bool(slash) and table in _TABLES
 
 
-def next_summary_step(step: int) -> int:
-    return int(SUMMARY_STEPS[bisect.bisect_right(SUMMARY_STEPS, step)])
+def summary_rows(header: Header, steps: int) -> int:
+    """How many rows `totals/` has after so many steps."""
+    return bisect.bisect_right(_SUMMARY_TICKS, steps // header.envs)
+
+
+def summary_step(header: Header, row: int) -> int:
+    return int(_SUMMARY_TICKS[row] * header.envs)
+
+
+def next_summary_step(header: Header, step: int) -> int:
+    return summary_step(header, summary_rows(header, step))
 
 
 class Counts(NamedTuple):
@@ -60,10 +70,12 @@ class Counts(NamedTuple):
     episodes: int = 0
     snapshots: int = 0
 
-    def rows(self, table: Table, runs: int) -> int:
+    def rows(self, table: Table, header: Header) -> int:
         if table == TOTALS:
-            return bisect.bisect_right(SUMMARY_STEPS, self.steps)
-        return runs if table == RUNS else int(getattr(self, table.name))
+            return summary_rows(header, self.steps)
+        if table == EVALUATIONS:
+            return self.steps // header.evaluate_every if header.evaluate_every else 0
+        return header.runs if table == RUNS else int(getattr(self, table.name))
 
 
 @attrs.frozen
@@ -114,8 +126,14 @@ def _space_datasets(path: str, space: Space, description: str, kind: str) -> Ite
         yield Dataset(path + inner, leaf.dtype, description, leaf.shape, axes, notes)
 
 
+def _for_each_copy(dataset: Dataset, header: Header) -> Dataset:
+    if header.envs == 1:
+        return dataset
+    return attrs.evolve(dataset, cell=(header.envs, *dataset.cell), cell_axes=("copy", *dataset.cell_axes))
+
+
 def datasets(header: Header) -> list[Dataset]:
-    """The datasets that follow from the header. Plugins add those of `episodes/learning` and `snapshots`."""
+    """The datasets that follow from the header. Plugins add others: see `plugin_datasets`."""
     problem = header.problem
     unit = {"units": problem.reward_unit} if problem.reward_unit else {}
 
@@ -141,6 +159,12 @@ def datasets(header: Header) -> list[Dataset]:
         Dataset("totals/reward", "f8", "cumulative reward", notes=unit),
         *(Dataset(f"totals/info/{name}", "f8", "cumulative number of the environment") for name in problem.info),
     ]
+    tests: Any = (header.evaluate_episodes,), ("test_episode",)
+    evaluations = [
+        Dataset("evaluations/step", "i8", "steps taken before the test episodes"),
+        Dataset("evaluations/total_reward", "f8", "undiscounted return of each test episode", tests[0], tests[1], unit),
+        Dataset("evaluations/length", "i8", "number of steps of each test episode", *tests),
+    ]
     return [
         *(steps if header.keep == "steps" else totals),
         Dataset("episodes/run", "i4", "run of the episode"),
@@ -151,12 +175,13 @@ def datasets(header: Header) -> list[Dataset]:
         *observed("episodes", "final_", "as the episode ended"),
         Dataset("runs/length", "i8", "number of steps"),
         Dataset("runs/total_reward", "f8", "sum of all rewards", notes=unit),
-        *observed("runs", "last_", "after the last step"),
+        *(_for_each_copy(one, header) for one in observed("runs", "last_", "after the last step")),
         Dataset("snapshots/step", "i8", "steps taken before the snapshot"),
+        *(evaluations if header.evaluate_every else []),
     ]
 
 
-def plugin_datasets(reports: Mapping[str, str], snapshot: Mapping[str, Array]) -> list[Dataset]:
+def plugin_datasets(header: Header, reports: Mapping[str, str], snapshot: Mapping[str, Array]) -> list[Dataset]:
     """The datasets that depend on the plugins. `reports` gives the role that holds each number of an episode."""
     learning = [
         Dataset(EPISODES.path(f"learning/{name}"), "f8", f"the {role}'s number as the episode ended")
@@ -166,7 +191,14 @@ def plugin_datasets(reports: Mapping[str, str], snapshot: Mapping[str, Array]) -
         Dataset(SNAPSHOTS.path(name), values.dtype, f"a field of the {name.partition('/')[0]}", values.shape[1:])
         for name, values in snapshot.items()
     ]
-    return learning + fields
+    best = [
+        Dataset(
+            EVALUATIONS.path(one.name), one.dtype, "the policy's field if the test is its best yet, else 0", one.cell
+        )
+        for one in fields
+        if header.evaluate_every and one.name.startswith("policy/")
+    ]
+    return learning + fields + best
 
 
 def step_bytes(header: Header) -> int:
@@ -178,7 +210,7 @@ def chunk_steps(header: Header, chunk_runs: int) -> int:
     """How many steps a chunk holds."""
     chunk_bytes = 2 * _CHUNK_BYTES if chunk_runs > 64 else _CHUNK_BYTES
     run_bytes = min(chunk_bytes // chunk_runs, _CHUNK_ROW_BYTES // header.runs)
-    return max(1, run_bytes // step_bytes(header))
+    return max(header.envs, header.floor(run_bytes // step_bytes(header)))
 
 
 def chunk_shape(dataset: Dataset, header: Header, chunk_runs: int) -> tuple[int, ...]:
@@ -189,7 +221,7 @@ def chunk_shape(dataset: Dataset, header: Header, chunk_runs: int) -> tuple[int,
         wanted: tuple[int, ...] = chunk_steps(header, chunk_runs), chunk_runs, *dataset.cell
         most_bytes = 4 * _CHUNK_BYTES
         fixed_axes = 2
-    elif dataset.table == SNAPSHOTS and dataset.by_run:
+    elif dataset.by_run and (dataset.table == SNAPSHOTS or dataset.name.startswith("policy/")):
         wanted = 1, *dataset.row(header.runs)
     else:
         rows = {EPISODES: min(1 << 16, 2048 * header.runs), RUNS: header.runs}.get(dataset.table, 16)

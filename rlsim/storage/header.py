@@ -15,6 +15,8 @@ from rlsim.contract.problem import Problem
 from rlsim.contract.spaces import Box, Discrete, Group, Space
 
 MOST_RUNS = 10_000_000
+MOST_ENVS = 65_536
+MOST_TEST_EPISODES = 10_000
 MOST_STEPS = 2**60
 MOST_SEED = 2**64 - 1
 _COUNT: Any = [ge(0), le(MOST_STEPS)]
@@ -53,7 +55,7 @@ class Budget:
     def spent(self, steps: int, mean_episodes: float) -> float:
         """As a share of it."""
         if self.episodes:
-            return mean_episodes / self.episodes
+            return min(mean_episodes / self.episodes, 1.0)
         return steps / self.steps if self.steps else 1.0
 
 
@@ -76,6 +78,9 @@ class Header:
     libraries: dict[str, str] = attrs.field(factory=dict)
     # Since format 2.
     fingerprint: str | None = None  # of all that compiled code read
+    envs: int = attrs.field(default=1, validator=[ge(1), le(MOST_ENVS)])  # step s belongs to copy s mod envs
+    evaluate_every: int | None = attrs.field(default=None, validator=optional(ge(1)))
+    evaluate_episodes: int = attrs.field(default=10, validator=[ge(1), le(MOST_TEST_EPISODES)])
 
     @property
     def plugins(self) -> dict[str, PluginRecord]:
@@ -89,6 +94,14 @@ class Header:
                 found |= fork.settings
         return found
 
+    def floor(self, step: int) -> int:
+        """The first of the steps that all copies of the environment take together with this one."""
+        return step - step % self.envs
+
+    def ceiling(self, steps: int) -> int:
+        """The next multiple of `envs`."""
+        return steps + -steps % self.envs
+
     def identity(self) -> dict[str, Any]:
         """What was asked for that decides the steps, but for their number. A fork that changes nothing does not."""
         forks = [jsonable(fork) for fork in self.forks if fork.settings or fork.action is not None]
@@ -96,6 +109,7 @@ class Header:
         return {
             "seed": self.seed,
             "runs": self.runs,
+            "envs": self.envs,
             "from": self.origin,
             "forks": forks or None,
             **names,

@@ -167,7 +167,7 @@ class Reader:
         if path not in self.datasets:
             raise unknown("dataset", path, self.datasets)
         dataset = self.datasets[path]
-        box = list(map(range, (self.counts.rows(dataset.table, self.header.runs), *dataset.row(self.header.runs))))
+        box = list(map(range, (self.counts.rows(dataset.table, self.header), *dataset.row(self.header.runs))))
         if rows is not None:
             box[0] = box[0][rows.start : rows.stop]
         if runs is not None and dataset.by_run:

@@ -18,7 +18,7 @@ from rlsim.storage.header import Header
 from rlsim.storage.superblock import require_sound_heap
 
 _BEST_RATIO = 1100  # deflate cannot shrink data further
-_PLUGINS_OWN = ("episodes/learning/", "snapshots/")
+_PLUGINS_OWN = ("episodes/learning/", "snapshots/", "evaluations/policy/")
 
 
 class Contents(NamedTuple):
@@ -114,7 +114,7 @@ def read_contents(file: Any, path: Path, unclosed: bool) -> Contents:
             known[name] = Dataset(name, found.dtype, cell=found.shape[len(table_of(name).axes) :])
         if declared := known.get(name):
             chunks[name] = _storage(name, found, chunked=True)
-            _require_shape(declared, found, counts.rows(declared.table, header.runs), header, path, unclosed)
+            _require_shape(declared, found, counts.rows(declared.table, header), header, path, unclosed)
     if len({chunk[:2] for name, chunk in chunks.items() if table_of(name) == STEPS}) > 1:
         raise ValueError("its steps are not stored as rlsim stores them")
     return Contents(header, counts, known, chunks, unclosed)

@@ -20,7 +20,7 @@ from rlsim.storage.create import write_header
 from rlsim.storage.dataset import DatasetWriter
 from rlsim.storage.disk_space import DiskFull, DiskSpace
 from rlsim.storage.file_locks import mark_live
-from rlsim.storage.format import EPISODES, RUNS, SNAPSHOTS, STEPS, Counts, Table, is_in_table, table_of
+from rlsim.storage.format import EPISODES, EVALUATIONS, RUNS, SNAPSHOTS, STEPS, Counts, Table, is_in_table, table_of
 from rlsim.storage.header import Header
 from rlsim.storage.opening import open_to_write
 
@@ -121,13 +121,21 @@ class Writer:
         steps = self.datasets[SNAPSHOTS.path("step")]
         return int(steps.read(range(steps.rows - 1, steps.rows))[0]) if steps.rows else -1
 
+    @property
+    def test_returns(self) -> Array:
+        """Those of the evaluations so far."""
+        returns = self.datasets.get(EVALUATIONS.path("total_reward"))
+        if returns is None or not returns.rows:
+            return np.zeros((0, self.header.runs, 1))
+        return returns.read(range(returns.rows))
+
     def commit(self, steps: int, runs: Mapping[str, Array], final: bool = False) -> None:
         """Make `steps` steps, and all that was appended, visible. `runs` has the columns of that table as it stands."""
         runs = split_columns(self.header.problem, runs)
         counts = Counts(steps, self.datasets[EPISODES.path("run")].rows, self.datasets[SNAPSHOTS.path("step")].rows)
         # Closing at this commit may take two more copies of each part-filled chunk, and the table of runs.
         unfinished = sum(
-            (counts.rows(table_of(path), self.header.runs) % one.chunk_rows + one.chunk_rows // 256) * one.row_bytes
+            (counts.rows(table_of(path), self.header) % one.chunk_rows + one.chunk_rows // 256) * one.row_bytes
             for path, one in self.datasets.items()
             if not final
         )
@@ -152,7 +160,7 @@ class Writer:
         try:
             for path, dataset in self.datasets.items():
                 if table_of(path) != RUNS:
-                    dataset.seal(self.counts.rows(table_of(path), self.header.runs))
+                    dataset.seal(self.counts.rows(table_of(path), self.header))
             for name, values in self._runs.items():
                 self.datasets[RUNS.path(name)].overwrite(values)
         finally:

@@ -36,7 +36,8 @@ class Result:
 
 
 def _identity(header: Header) -> dict[str, Any]:
-    return header.identity() | {"keep": header.keep, "snapshot_every": header.snapshot_every}
+    options = "keep", "snapshot_every", "evaluate_every", "evaluate_episodes"
+    return header.identity() | {name: getattr(header, name) for name in options}
 
 
 def _difference(ours: dict[str, Any], theirs: dict[str, Any]) -> str | None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from rlsim.contract.errors import InputError, unknown
 from rlsim.loading.discovery import PluginRef, find, gather
-from rlsim.loading.plugin_set import choose
+from rlsim.loading.plugin_set import choose, find_policy
 from rlsim.loading.settings import owners, route, settings_of
 from rlsim.loading.values import as_typed, convert, parse_value
 from rlsim.runs.request import Request
@@ -78,7 +78,8 @@ class _Choice:
 
     @classmethod
     def of(cls, given: dict[str, Any], settings: Mapping[str, Any], own: Sequence[PluginRef]) -> "_Choice":
-        named = cls(given, {role: find(role, given[role], own) for role in ("environment", "policy")})
+        environment = find("environment", given["environment"], own)
+        named = cls(given, {"environment": environment, "policy": find_policy(given["policy"], own)[0]})
         first = {key: _values(key, value, named.classes)[0] for key, value in settings.items() if named.has(key)}
         return cls(given, choose(given["environment"], given["policy"], given["agent"], first, own))
 
@@ -100,7 +101,7 @@ class _Choice:
             + (f"@{one.distribution}" if "@" in str(self.given[role]) else "")
             + ("" if one.base is None else f" {one.base!r}")
             for role, one in self.refs.items()
-            if self.given[role] is not None
+            if self.given[role] is not None or self.given["policy"] == one.name
         ]
         exact = "_".join(["-".join(plugins), *(f"{key}={as_typed(settings[key])}" for key in sorted(settings))])
         safe = re.sub(r"[^\w.=+@-]+", "-", exact, flags=re.ASCII)[:_LONGEST_NAME]

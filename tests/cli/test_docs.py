@@ -49,3 +49,10 @@ def test_the_page_on_parts_runs_compiled_and_names_them_all(caplog):
     page = (ROOT / "docs/parts.md").read_text(encoding="utf-8")
     public = [name for name, one in vars(rlsim.parts).items() if callable(one)]
     assert len(public) > 30 and [name for name in public if name not in page] == []
+
+
+def test_the_page_on_deep_learners():
+    for line in "".join(snippets("docs/deep.md", "sh")).splitlines():
+        result = CliRunner().invoke(group, shlex.split(line)[1:])
+        assert result.exit_code == 0, (line, result.output)
+    exec("".join(snippets("docs/deep.md", "python")), {})

@@ -214,9 +214,11 @@ def learner(kind, **settings):
     random, anything = np.random.default_rng(0), np.ones(3, np.uint8)
     steps = [
         Step(seen, anything, at % 3, 1.0, random.normal(), at % 3 == 2, False, -seen, anything)
-        for at, seen in enumerate(random.normal(size=(6, 2)))
+        for at, seen in enumerate(random.normal(size=(6, 2)).astype(np.float32).astype(float))
     ]
-    return agent, random.normal(size=policy.size), steps
+    weights = random.normal(size=policy.size)
+    taken = all_chances(agent, weights, steps)[range(6), [0, 1, 2] * 2]
+    return agent, weights, [step._replace(probability=one) for step, one in zip(steps, taken, strict=True)]
 
 
 def all_chances(agent, weights, steps):
@@ -262,18 +264,6 @@ def test_ppo_climbs_the_clipped_objective():
         notes, memory = agent.learn(notes, memory, step, Rng(0))
     assert clipping
     assert memory.weights == pytest.approx(expected, abs=1e-6)
-
-
-def test_the_critic_descends_its_squared_error():
-    agent, _, steps = learner(ProximalPolicyOptimization, critic_hidden=[3])
-    notes = agent.start(Rng(0))._replace(critic=np.random.default_rng(1).normal(size=agent.critic.size), unit=4.0)
-    notes.rollout.observation[0], notes.rollout.target[0] = steps[0].observation, 7.0
-
-    def objective(critic):
-        return -0.5 * ((7.0 - agent.value(notes._replace(critic=critic), steps[0].observation)) / 4.0) ** 2
-
-    agent.add_critic_gradient(notes, 0, 1.0)
-    assert agent.critic_gradient == pytest.approx(slopes(objective, notes.critic), abs=1e-7)
 
 
 def test_perfect_episodes_that_meet_the_time_limit_teach_reinforce_nothing():

@@ -1,4 +1,4 @@
-"""The network and its heads, through the policy that joins them."""
+"""The heads, through a linear policy. test_networks.py has the hidden layers."""
 
 import numpy as np
 import pytest
@@ -25,11 +25,10 @@ def policy_for(actions, observations=SEEN, restricted=False, **settings):
     return PolicyGradient(problem=problem, **settings).prepare()
 
 
-@pytest.mark.parametrize("hidden", [[], [5], [3, 1, 4]], ids=str)
 @pytest.mark.parametrize("observations", [SEEN, Discrete(3)], ids=["box", "one-hot"])
 @pytest.mark.parametrize("head", ACTIONS)
-def test_gradients_agree_with_finite_differences(head, observations, hidden):
-    policy = policy_for(ACTIONS[head], observations, head in ("restricted", "factored"), hidden=hidden)
+def test_gradients_agree_with_finite_differences(head, observations):
+    policy = policy_for(ACTIONS[head], observations, head in ("restricted", "factored"))
     masks = {"restricted": [1, 0, 1, 1], "factored": [1, 0, 1, 1, 1]}
     allowed = np.array(masks.get(head, [1] * policy.problem.choices), np.uint8)
     random = np.random.default_rng(0)

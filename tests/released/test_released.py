@@ -12,7 +12,8 @@ import rlsim
 
 HERE = Path(__file__).parent
 FILES = sorted(HERE.glob("*/*.h5.xz"))
-OURS = [file for file in FILES if file.name != "loop.h5.xz"]
+FLOAT64 = ("acrobot", "fork", "ppo")  # whose networks 0.1.0 trained in that type
+OURS = [file for file in FILES if file.name.partition(".")[0] not in ("loop", *FLOAT64)]
 
 
 def unpacked(file):
@@ -46,4 +47,13 @@ def test_it_verifies_and_goes_on_under_the_defaults_of_its_day(file):
 def test_its_policy_acts_as_it_did(name, environment):
     old = unpacked(HERE / "0.1.0" / f"{name}.h5.xz")
     again = rlsim.run(environment, "pg", start_from=old, at=0, agent="frozen", seed=0, steps=20, interpret=True)
-    assert np.array_equal(again["probability"][:, 0], old["probability"][:20, 0])
+    assert again["probability"][:, 0] == pytest.approx(old["probability"][:20, 0], rel=1e-6 if name in FLOAT64 else 0)
+
+
+@pytest.mark.parametrize("name", FLOAT64)
+def test_other_arithmetic_is_named_with_the_version_that_has_it(name):
+    old = unpacked(HERE / "0.1.0" / f"{name}.h5.xz")
+    assert "recorded by rlsim 0.1.0, which can verify and resume it" in str(rlsim.verify(old))
+    with pytest.raises(rlsim.InputError, match="recorded by rlsim 0.1.0"):
+        rlsim.resume(old, steps=old.steps + 100)
+    assert old.memory().weights == pytest.approx(old.read("snapshots/policy/weights")[-1, 0], rel=1e-6)

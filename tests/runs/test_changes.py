@@ -124,7 +124,7 @@ class Late(Environment):
 def test_a_change_to_rlsims_own_parts_is_seen():
     shutil.copytree(ROOT / "rlsim", "edited/rlsim", ignore=shutil.ignore_patterns("__pycache__"))
     cli("run bandit eg --steps 500 -o a.h5")
-    table = Path("edited/rlsim/parts/table.py")
+    table = Path("edited/rlsim/parts/table_values.py")
     table.write_text(table.read_text().replace("values[cell] = target", "values[cell] = -target"))
     assert "do not follow" in cli("resume a.h5 --steps 600", status=2, env={"PYTHONPATH": "edited"}).stderr
 

@@ -10,6 +10,9 @@ from rlsim.parts import require_policy
 class Bandit(Agent):
     """An action is worth its own reward, and nothing that follows."""
 
+    per_env = ()
+    usual_policy = "eg"
+
     def prepare(self) -> "Bandit":
         require_policy(self, ValuePolicy)
         return self

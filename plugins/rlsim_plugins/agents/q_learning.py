@@ -10,6 +10,9 @@ from rlsim.parts import DiscountingAgent, require_policy
 class QLearning(DiscountingAgent):
     """An action is worth its reward, plus the discounted value of the best action that can follow."""
 
+    per_env = ()
+    usual_policy = "eg"
+
     def prepare(self) -> Self:
         require_policy(self, ValuePolicy)
         return super().prepare()

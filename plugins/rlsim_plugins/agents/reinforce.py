@@ -35,6 +35,9 @@ class Notes(NamedTuple):
     gradient_norm: float = 0.0
     length: int = 0  # of the episode so far
     total_reward: float = 0.0
+    # With several environments: what their finished episodes have added to `sums` and `returns`.
+    pooled_sums: Array = np.zeros((0, 0))
+    pooled_returns: Array = np.zeros(0)
 
 
 @attrs.frozen
@@ -57,6 +60,9 @@ class Reinforce(GradientAgent):
     longest_episode: int | None | Auto = setting(
         AUTO, "learn from a longer one in pieces; auto is 1000 without a time limit", at_least=1, formerly=None
     )
+
+    per_env = ("sums", "returns", "carry", "length", "total_reward")
+    usual_policy = "pg"
 
     def prepare(self) -> "Reinforce":
         if self.problem.endless and not self.problem.bandit:
@@ -100,8 +106,17 @@ class Reinforce(GradientAgent):
     def rewards_entropy(self) -> bool:
         return self.entropy_bonus > 0
 
+    @cached_property
+    def pools(self) -> bool:
+        return self.envs > 1
+
     def start(self, rng: Rng) -> Notes:
-        return Notes(np.zeros((5, self.policy.size + 1)), self.policy_optimizer.start())
+        notes = Notes(np.zeros((5, self.policy.size + 1)), self.policy_optimizer.start())
+        return (
+            notes._replace(pooled_sums=notes.sums[WEIGHTED:].copy(), pooled_returns=np.zeros(3))
+            if self.pools
+            else notes
+        )
 
     def learn(self, notes: Notes, memory: Any, step: Step, rng: Rng) -> tuple[Notes, Any]:
         length = notes.length + 1
@@ -116,13 +131,15 @@ class Reinforce(GradientAgent):
         if not (step.terminated or cut_short or self.on_bandit):
             return notes._replace(carry=self.gamma, length=length, total_reward=total_reward), memory
 
+        if self.pools:
+            notes = take_from_pool(notes)
         entropy = notes.sums[ENTROPY, -1] / notes.returns.steps
         notes = notes._replace(episodes=notes.episodes + 1, entropy=entropy, carry=0.0, length=0, total_reward=0.0)
         if notes.episodes % self.group == 0:
             notes = self.add_to_batch(notes)
         if notes.episodes % self.batch == 0:
-            return self.update(notes, memory)
-        return notes, memory
+            notes, memory = self.update(notes, memory)
+        return (give_to_pool(notes) if self.pools else notes), memory
 
     def add_step(self, sums: Array, memory: Any, step: Step, reward: float, decay: float) -> None:
         score = np.zeros(sums.shape[1])  # ∇ ln π(A|S)
@@ -156,6 +173,20 @@ class Reinforce(GradientAgent):
         memory = self.policy.ascend(memory, gradient)
         notes.sums[BATCH] = 0.0
         return notes, memory
+
+
+def take_from_pool(notes: Notes) -> Notes:
+    notes.sums[WEIGHTED:] += notes.pooled_sums
+    steps, total, squares = notes.pooled_returns
+    own = notes.returns
+    return notes._replace(returns=ReturnSums(own.steps + steps, own.total + total, own.squares + squares))
+
+
+def give_to_pool(notes: Notes) -> Notes:
+    notes.pooled_sums[:] = notes.sums[WEIGHTED:]
+    notes.pooled_returns[:] = notes.returns[:3]
+    notes.sums[WEIGHTED:] = 0.0
+    return notes._replace(returns=ReturnSums())
 
 
 @hookimpl

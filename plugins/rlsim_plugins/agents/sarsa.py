@@ -20,6 +20,9 @@ class Notes(NamedTuple):
 class Sarsa(DiscountingAgent):
     """An action is worth its reward, plus the discounted value of the action that does follow."""
 
+    per_env = Notes._fields
+    usual_policy = "eg"
+
     def prepare(self) -> Self:
         require_policy(self, ValuePolicy)
         return super().prepare()

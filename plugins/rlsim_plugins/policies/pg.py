@@ -1,5 +1,5 @@
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -8,19 +8,21 @@ import numpy as np
 
 from rlsim import AUTO, Array, Auto, Discrete, GradientPolicy, InputError, Policy, Rng, hookimpl, setting
 from rlsim.parts import (
+    Activation,
     Gaussian,
     Head,
-    LinearUnit,
+    Inputs,
+    Linear,
     MaskLayout,
     Network,
     Parameters,
-    RunningMoments,
-    Unchanged,
-    encoder_for,
+    SquashedGaussian,
     head_for,
     integer_elements,
+    is_finite,
     is_integer,
-    network_for,
+    load,
+    mask_of,
     ranges,
     unknown_ranges,
 )
@@ -43,6 +45,7 @@ class PolicyGradient(GradientPolicy):
     """
 
     hidden: list[int] = setting([], "widths of the hidden layers, such as [32,32]", at_least=1)
+    activation: Activation = setting("tanh", "between the layers")
     weight_scale: float | Auto = setting(
         AUTO, "draw starting weights from N(0, this²); auto starts near uniform play", at_least=0
     )
@@ -55,6 +58,7 @@ class PolicyGradient(GradientPolicy):
     factored: bool | Auto = setting(
         AUTO, "a softmax for each element of an action; auto has that for masks or many combinations", formerly=False
     )
+    squash: bool = setting(False, "continuous actions are the tanh of a Gaussian whose deviation the network gives too")
 
     def prepare(self) -> "PolicyGradient":
         if not is_integer(self.problem.actions) and integer_elements(self.problem.actions).any():
@@ -76,17 +80,17 @@ class PolicyGradient(GradientPolicy):
 
     @cached_property
     def head(self) -> Head:
-        return head_for(self.problem, bool(self.factored))
+        return SquashedGaussian.of(self.problem.actions) if self.squash else head_for(self.problem, bool(self.factored))
 
     @cached_property
-    def normalizer(self) -> RunningMoments | Unchanged:
-        return RunningMoments.of(self.problem.observations) if self.scale_inputs == "observed" else Unchanged()
+    def inputs(self) -> Inputs:
+        scale: Any = self.scale_inputs
+        return Inputs.of(self.problem.observations, scale, np.float32 if self.hidden else np.float64)
 
     @cached_property
     def network(self) -> Network:
-        encoder = encoder_for(self.problem.observations, scaled=self.scale_inputs is True)
-        kind = Network if self.hidden or self.head.output_count > 1 else LinearUnit
-        return network_for(encoder, self.hidden, self.head.output_count, bool(self.bias), kind)
+        kind = Network if self.hidden else Linear
+        return kind.of(self.inputs.size, self.hidden, self.head.output_count, self.activation, bool(self.bias))
 
     def default_agent(self) -> str:
         """Without a critic, returns are too noisy to steer continuous actions by, and only come as episodes end."""
@@ -102,7 +106,9 @@ class PolicyGradient(GradientPolicy):
     def default_learning_rate(self) -> float:
         if self.hidden:
             return 0.01
-        if self.problem.bandit or isinstance(self.head, Gaussian):  # these stop exploring if they move fast
+        if self.problem.bandit or isinstance(
+            self.head, Gaussian | SquashedGaussian
+        ):  # these stop exploring if they move fast
             return 0.02
         if self.scale_inputs == "observed":  # these inputs are about twice as large
             return 0.05
@@ -115,21 +121,26 @@ class PolicyGradient(GradientPolicy):
             weights = self.network.initial(rng, last_gain=0.3)
         else:
             weights = self.network.initial(rng, last_gain=0.01 if self.hidden else 0.0)
-        return Memory(np.concatenate([weights, np.zeros(self.head.log_std_count)]), self.normalizer.start())
+        weights = np.concatenate([weights, np.zeros(self.head.log_std_count)])
+        return Memory(weights.astype(self.network.dtype), self.inputs.start())
 
     def adapt_to(self, memory: Memory, observation: Any) -> Memory:
-        self.normalizer.update(memory.statistics, observation)
+        self.inputs.update(memory.statistics, observation)
         return memory
 
     def forward(self, memory: Memory, observation: Any) -> Any:
-        return self.network.forward(memory.weights, self.normalizer.apply(memory.statistics, observation))
+        return self.network.forward(memory.weights, self.inputs.one(memory.statistics, observation))
 
     def log_std(self, parameters: Array) -> Array:
         """The head's share of the weights, or of a gradient."""
         return parameters[self.network.size :]
 
+    def parameters(self, memory: Memory, outputs: Array, allowed: Array) -> Parameters:
+        """Heads work in float64."""
+        return Parameters(np.asarray(outputs, float), np.asarray(self.log_std(memory.weights), float), allowed)
+
     def distribution(self, memory: Memory, observation: Any, allowed: Array) -> Parameters:
-        return Parameters(self.forward(memory, observation).outputs, self.log_std(memory.weights), allowed)
+        return self.parameters(memory, self.forward(memory, observation).outputs[0], allowed)
 
     def act(self, memory: Memory, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
         return self.head.sample(self.distribution(memory, observation, allowed), rng)
@@ -150,16 +161,37 @@ class PolicyGradient(GradientPolicy):
         self, memory: Memory, observation: Any, allowed: Array, action: Any, weight: float, bonus: float, total: Array
     ) -> tuple[float, float]:
         forward = self.forward(memory, observation)
-        distribution = Parameters(forward.outputs, self.log_std(memory.weights), allowed)
+        distribution = self.parameters(memory, forward.outputs[0], allowed)
         gradients = self.head.backward(distribution, action, weight, bonus, self.log_std(total))
-        self.network.backward(memory.weights, forward, gradients.by_outputs, total)
+        self.network.add_backward(memory.weights, forward, gradients.by_outputs.reshape(1, -1), total)
         return gradients.log_probability, gradients.entropy
+
+    def add_gradients(
+        self, memory: Memory, steps: Any, rows: Array, weigh: Callable[[Array], Array], bonus: float, total: Array
+    ) -> float:
+        forward = self.network.forward(memory.weights, self.inputs.batch(memory.statistics, steps.observation, rows))
+        outputs = np.asarray(forward.outputs, float)
+        log_probabilities = np.zeros(len(rows))
+        for sample, row in enumerate(rows):
+            distribution = self.parameters(memory, outputs[sample], mask_of(steps.allowed, row))
+            log_probabilities[sample] = self.head.log_probability(distribution, load(steps.action, row))
+        weights = weigh(log_probabilities)
+        by_outputs = np.zeros(outputs.shape)
+        entropy = 0.0
+        for sample, row in enumerate(rows):
+            distribution = self.parameters(memory, outputs[sample], mask_of(steps.allowed, row))
+            action = load(steps.action, row)
+            gradients = self.head.backward(distribution, action, weights[sample], bonus, self.log_std(total))
+            by_outputs[sample] = gradients.by_outputs
+            entropy += gradients.entropy
+        self.network.add_backward(memory.weights, forward, by_outputs, total)
+        return entropy
 
     def ascend(self, memory: Memory, change: Array) -> Memory:
         weights = memory.weights
         weights += change
         self.head.clip_log_std(self.log_std(weights))
-        if not all(abs(weight) < 1e100 for weight in weights):
+        if not is_finite(weights * weights):
             raise ValueError("learning has diverged: a weight has overflowed. Lower learning_rate")
         return memory
 

@@ -12,7 +12,7 @@ from rlsim.cli.output import number, print_json, print_table, say
 @click.argument("log", type=options.PATH)
 @click.argument("words", nargs=-1, metavar="[KEY=VALUE]...")
 @click.option("--policy", required=True, metavar="FILE|NAME", help="The policy that a recording learned, or a new one.")
-@click.option("--at", metavar="STEP", help="With a FILE: its memory before this step, not at its end.")
+@click.option("--at", metavar="STEP|best", help="With a FILE: its memory before this step, or its best.")
 @click.option("--run", type=int, metavar="R", help="Use only this run of the log.")
 @click.option("--discount", type=float, metavar="D", help="For the returns of episodes.  [default: 1]")
 @click.option("--assume-support", is_flag=True, help="Trust that the log's policy could take every action needed.")

@@ -32,6 +32,7 @@ def command(
 
     \b
     learning    return per episode, or reward per step
+    evaluation  return of greedy test episodes
     regret      expected reward lost so far
     optimal     share of best actions
     column      any recorded number over time: --name entropy

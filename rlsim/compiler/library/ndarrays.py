@@ -303,3 +303,14 @@ def norm(vector: Any) -> Any:
 @replaces(np.outer)
 def _outer(a: Any, b: Any) -> Any:
     return np.asarray(a).flatten()[:, None] * np.asarray(b).flatten()
+
+
+_COUNT = type(np.count_nonzero([1]))  # which depends on NumPy's version
+
+
+@replaces(np.count_nonzero)
+def _count_nonzero(values: Any) -> Any:
+    count = np.int64(0)
+    for value in np.ravel(values):
+        count += value != 0
+    return _COUNT(count)

@@ -11,7 +11,7 @@ from rlsim.contract.math import PI, atan2, clip, exp, log, sqrt, to_float32, wra
 from rlsim.contract.rng import Rng
 from rlsim.contract.spaces import Array
 from rlsim.parts.heads.base import Gradients, Head, Parameters
-from rlsim.parts.inputs import ranges
+from rlsim.parts.normalizers import ranges
 
 _LOG_ROOT_TAU = 0.9189385332046727
 _LEAST_LOG_STD = -7.0

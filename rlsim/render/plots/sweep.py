@@ -36,7 +36,11 @@ def unsuited(recording: Recording) -> str | None:
 
 def _facts(recording: Recording) -> Facts:
     plugins = {role: plugin.name for role, plugin in recording.header.plugins.items()}
-    return plugins | {key: as_typed(value) for key, value in recording.header.settings().items()}
+    return (
+        plugins
+        | {"run.envs": str(recording.envs)}
+        | {key: as_typed(value) for key, value in recording.header.settings().items()}
+    )
 
 
 def _follows(key: str, other: str, everyone: Sequence[Facts]) -> bool:

@@ -48,7 +48,9 @@ def draw(request: PlotRequest, chart: Chart) -> None:
             name = f"from step {steps.start:,}" if episode is None else f"episode {episode:,}"
             name += f", first {_LONGEST:,} steps" if len(steps) > _LONGEST else ""
             axes.plot(x, y, linewidth=1.1, label=name, marker="o", markevery=[0], zorder=9 - index)
-            chart.record(label=label, path=name, step=transitions.steps.start + np.arange(len(x)), x=x, y=y)
+            chart.record(
+                label=label, path=name, step=transitions.steps.start + np.arange(len(x)) * recording.envs, x=x, y=y
+            )
         across, up = (space.elements[index] for index in picked)
         xlabel, ylabel = (with_unit(element_names(space)[index], space.elements[index].unit) for index in picked)
         axes.set(title=f"{label}, run {run}", xlabel=xlabel, ylabel=ylabel)

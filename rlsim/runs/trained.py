@@ -1,0 +1,117 @@
+"""A recording's policy, for use outside rlsim. Observations and actions are in the environment's own form."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from rlsim.contract import spaces
+from rlsim.contract.errors import InputError
+from rlsim.contract.math import confine
+from rlsim.contract.policy import Policy, can_be_greedy
+from rlsim.contract.problem import Problem
+from rlsim.contract.rng import POLICY, Rng, run_keys
+from rlsim.contract.rows import load
+from rlsim.contract.spaces import Array, Discrete, Group, Space
+from rlsim.engine.templates import Template, as_recorded
+from rlsim.loading.discovery import gather
+from rlsim.loading.plugin_set import prepared_policy
+from rlsim.runs.experiment import find_recorded
+from rlsim.runs.explain import assess
+from rlsim.runs.recording import At, Recording
+
+
+def _flat(space: Space, value: Any) -> Array:
+    if isinstance(space, Group):
+        named = value.items() if isinstance(value, Mapping) else enumerate(value)
+        members = {spaces.dataset_name(key): member for key, member in named}
+        return np.concatenate([_flat(member, members[name]) for name, member in space.members.items()])
+    numbers = np.array(value, np.float64).reshape(space.size)
+    if isinstance(space, Discrete) and not 0 <= numbers[0] - space.start < space.count:
+        raise ValueError
+    if np.isnan(numbers).any() or (spaces.is_integer(space) and np.any(numbers % 1)):
+        raise ValueError
+    return numbers - space.start if isinstance(space, Discrete) else numbers.astype(space.dtype)
+
+
+def _shaped(space: Space, numbers: Iterator[Any]) -> Any:
+    """As the environment receives it, so continuous values are clipped or wrapped."""
+    if isinstance(space, Group):
+        members = {name: _shaped(member, numbers) for name, member in space.members.items()}
+        return members if space.kind == "dict" else tuple(members.values())
+    if isinstance(space, Discrete):
+        return int(next(numbers)) + space.start
+    applied = [confine(next(numbers), one.low, one.high, one.circular) for one in space.elements]
+    return np.array(applied, space.dtype).reshape(space.shape)
+
+
+@attrs.frozen(eq=False)
+class TrainedPolicy:
+    """Call it with an observation for the greedy action. `allowed` is a mask, if the environment has one."""
+
+    plugin: Policy = attrs.field(repr=False)
+    memory: Any = attrs.field(repr=False)
+    problem: Problem = attrs.field(repr=False)
+    name: str
+    _key: int = attrs.field(repr=False)
+    _calls: Iterator[int] = attrs.field(factory=itertools.count, repr=False)
+
+    @classmethod
+    def of(cls, recording: Recording, run: int, at: At) -> Self:
+        recorded = recording.header.policy
+        if recorded is None:
+            raise InputError(f"{recording.path} was recorded from another program's loop, so it holds no policy.")
+        ref = find_recorded("policy", recorded, gather(recording.plugins), str(recording.path))
+        settings = recording.settings_at(at) | {"policy.greedy": False}
+        policy = prepared_policy(ref, settings, recording.problem, trusted=False, frozen=True)
+        keys = run_keys(recording.header.seed or 0, range(run, run + 1))
+        template = Template.of("policy", ref.name, policy, int(keys[0]))
+        batched = template.allocate(1, as_recorded(recording.reader.snapshot_types))
+        if template.can_save(batched):
+            template.restore(batched, 1, recording.saved_memory(at, range(run, run + 1)))
+            memory = load(batched, 0)
+        else:
+            memory = recording.memory(at if isinstance(at, int) else None, run)
+        return cls(policy, memory, recording.problem, ref.name, int(keys[0]))
+
+    def _given(self, observation: Any, allowed: Any) -> tuple[Any, Any, Array]:
+        space = self.problem.observations
+        row = spaces.zeros(space, 1)
+        try:
+            row.reshape(-1)[:] = _flat(space, observation)
+        except (ValueError, TypeError, KeyError):
+            names = (
+                f"one of {space.count}" if isinstance(space, Discrete) else ", ".join(spaces.element_names(space)[:12])
+            )
+            raise InputError(f"{observation!r:.200} is not one observation of this environment ({names}).") from None
+        mask = (
+            np.ones(self.problem.mask_size, np.uint8)
+            if allowed is None
+            else np.ravel(allowed).astype(bool).view(np.uint8)
+        )
+        if len(mask) != self.problem.mask_size or (
+            allowed is not None and not (self.problem.restricted and mask.any())
+        ):
+            wanted = f"{self.problem.mask_size} entries, not all 0" if self.problem.restricted else "none here"
+            raise InputError(f"`allowed=` is the environment's mask of actions, which has {wanted}.")
+        return self.memory, load(row, 0), mask
+
+    def _act(self, method: Any, observation: Any, allowed: Any) -> Any:
+        with np.errstate(all="ignore"):
+            action, _ = method(*self._given(observation, allowed), Rng(self._key, next(self._calls), POLICY))
+        return _shaped(self.problem.actions, iter(np.ravel(action).tolist()))
+
+    def __call__(self, observation: Any = 0, allowed: Any = None) -> Any:
+        """A policy that cannot be greedy acts as it always does. Ties are broken at random."""
+        return self._act(self.plugin.likeliest if can_be_greedy(self.plugin) else self.plugin.act, observation, allowed)
+
+    def sample(self, observation: Any = 0, allowed: Any = None) -> Any:
+        """An action drawn as in training."""
+        return self._act(self.plugin.act, observation, allowed)
+
+    def explain(self, observation: Any = 0, allowed: Any = None) -> dict[str, Any]:
+        """The policy's own scores, and if it picks among finitely many "choices", their "probabilities"."""
+        choices, probabilities, scores = assess(self.plugin, *self._given(observation, allowed))
+        return scores | ({} if probabilities is None else {"choices": choices, "probabilities": probabilities})
