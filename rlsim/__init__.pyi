@@ -9,6 +9,7 @@ from .authoring.scaffold import new as new
 from .contract.agent import Agent as Agent
 from .contract.agent import Step as Step
 from .contract.environment import Environment as Environment
+from .contract.environment import KnownModel as KnownModel
 from .contract.environment import Outcome as Outcome
 from .contract.errors import InputError as InputError
 from .contract.errors import Interrupted as Interrupted
@@ -32,6 +33,7 @@ from .contract.spaces import Dimension as Dimension
 from .contract.spaces import Discrete as Discrete
 from .contract.spaces import Group as Group
 from .contract.spaces import Space as Space
+from .exact.solve import solve as solve
 from .interop.export import export as export
 from .loading.listing import list_plugins as list_plugins
 from .offpolicy.evaluate import evaluate as evaluate

@@ -26,6 +26,7 @@ from rlsim.interop.spaces import from_gymnasium as from_gymnasium
 from rlsim.interop.spaces import problem_of as problem_of
 from rlsim.interop.spaces import to_gymnasium as to_gymnasium
 from rlsim.interop.spaces import unflattener as unflattener
+from rlsim.interop.wrappers import known_model as known_model
 from rlsim.interop.wrappers import lift_time_limits as lift_time_limits
 
 register()

@@ -1,8 +1,8 @@
-"""Ranks recordings by final performance, and says which differences the runs can vouch for."""
+"""Ranks recordings by a measure, and says which differences the runs can vouch for."""
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,6 @@ import numpy as np
 from rlsim.analysis import measures
 from rlsim.analysis.intervals import Interval, mean_interval
 from rlsim.analysis.labels import labels_for, short_paths
-from rlsim.analysis.returns import WINDOW
 from rlsim.analysis.statistics import Gap, chance_of_beating, interquartile_mean, paired_gap, unpaired_gap
 from rlsim.contract.errors import InputError
 from rlsim.contract.spaces import Array
@@ -28,7 +27,7 @@ class Scores:
 
     name: str
     recording: Recording
-    final: Array
+    final: Array  # the chosen measure
     regret: Array | None
     steps_to_solve: Array | None
 
@@ -62,33 +61,29 @@ class Pair:
 
 @attrs.frozen
 class Comparison:
-    """`pairs` sets the best against each other entry, and each against the next."""
+    """`pairs` sets the best against each other entry, and each against the next. `final` is the measure."""
 
     measure: str
     entries: list[Entry]
     pairs: list[Pair]
     notes: list[str]
+    lower_is_better: bool = False
 
 
-def score(recordings: Sequence[Recording], names: Sequence[str]) -> tuple[str, list[Scores]]:
-    """What final performance is for these recordings, in words, and their scores."""
+def score(
+    recordings: Sequence[Recording], labels: Sequence[str], name: str | None = None, better: str | None = None
+) -> tuple[measures.Measure, list[Scores]]:
+    """The measure of a name, and the recordings' scores."""
     for recording in recordings:
         if recording.problem.endless != recordings[0].problem.endless:
             raise InputError(
                 f"Only one of {recordings[0].path} and {recording.path} has episodes, so no measure fits both. "
                 "Compare them separately."
             )
-    units = {recording.problem.reward_unit for recording in recordings}
-    unit = f" in {min(units)}" if len(units) == 1 and min(units) else ""
-    if any(recording.episode_count for recording in recordings):
-        words = f"mean return{unit} over the last {WINDOW} episodes"
-        final = measures.returns_so_far
-    else:
-        words = f"mean reward{unit} a step over the last tenth"
-        final = measures.final_rewards
-    return words, [
-        Scores(name, one, final(one), measures.total_regret(one), measures.steps_to_solve(one))
-        for name, one in zip(names, recordings, strict=True)
+    measure = measures.measure_for(recordings, name, better)
+    return measure, [
+        Scores(label, one, measure.of(one), measures.total_regret(one), measures.steps_to_solve(one))
+        for label, one in zip(labels, recordings, strict=True)
     ]
 
 
@@ -110,10 +105,14 @@ def _entry(rank: int, scores: Scores) -> Entry:
     )
 
 
-def _pair(first: Scores, second: Scores, risk: float) -> Pair:
+def _gap_between(first: Scores, second: Scores) -> Callable[[Array, Array], Gap]:
     seed = first.recording.header.seed
-    paired = seed is not None and seed == second.recording.header.seed
-    gap = paired_gap if paired else unpaired_gap
+    return paired_gap if seed is not None and seed == second.recording.header.seed else unpaired_gap
+
+
+def _pair(first: Scores, second: Scores, risk: float, sign: int) -> Pair:
+    gap = _gap_between(first, second)
+    paired = gap is paired_gap
 
     def known_gap(ours: Array | None, theirs: Array | None) -> Gap | None:
         return None if ours is None or theirs is None or np.isnan([*ours, *theirs]).any() else gap(ours, theirs)
@@ -126,8 +125,8 @@ def _pair(first: Scores, second: Scores, risk: float) -> Pair:
         final=final,
         regret=known_gap(first.regret, second.regret),
         steps_to_solve=known_gap(first.steps_to_solve, second.steps_to_solve),
-        chance_of_beating=chance_of_beating(first.final, second.final, paired),
-        apart=final.p_value < risk and final.low > 0,
+        chance_of_beating=chance_of_beating(sign * first.final, sign * second.final, paired),
+        apart=final.p_value < risk and min(sign * final.low, sign * final.high) > 0,
     )
 
 
@@ -135,13 +134,27 @@ def _some(names: Sequence[str]) -> str:
     return "; ".join(names[:4]) + (f"; and {len(names) - 4:,} more" if len(names) > 4 else "")
 
 
-def _verdicts(pairs: Sequence[Pair], count: int) -> Iterator[str]:
+def _other_verdicts(ranked: Sequence[Scores], risk: float) -> Iterator[str]:
+    """Of the measures that are shown beside the chosen one."""
+    for name, words in ("regret", "the least regret"), ("steps_to_solve", "the fewest steps to solve it"):
+        if any(getattr(one, name) is None or np.isnan(getattr(one, name)).any() for one in ranked):
+            continue
+        best, *others = sorted(ranked, key=lambda one: getattr(one, name).mean())
+        gaps = (_gap_between(best, other)(getattr(best, name), getattr(other, name)) for other in others)
+        if others and all(gap.p_value < risk and gap.high < 0 for gap in gaps):
+            yield f"{best.name} clearly has {words}. `measure={name!r}` ranks by that."
+
+
+def _verdicts(ranked: Sequence[Scores], pairs: Sequence[Pair], risk: float, what: str) -> Iterator[str]:
+    count = len(ranked)
     against_best = pairs[: count - 1]
-    if against_best and all(pair.apart for pair in against_best):
-        yield f"The best in final performance is {pairs[0].first}."
+    clear = bool(against_best) and all(pair.apart for pair in against_best)
+    if clear:
+        yield f"The best in {what} is {pairs[0].first}."
     if level := [pair.second for pair in against_best if not pair.apart]:
         yield f"The data cannot tell {pairs[0].first} from: {_some(level)}. More runs may."
-    if any(not pair.apart and pair.final.low > 0 for pair in pairs):
+    yield from (one for one in _other_verdicts(ranked, risk) if not (clear and one.startswith(f"{ranked[0].name} ")))
+    if any(not pair.apart and pair.final.low * pair.final.high > 0 for pair in pairs):
         yield (
             f"Among {math.comb(count, 2):,} possible pairs, an interval can miss 0 by chance, "
             "so telling two apart takes more than that."
@@ -171,20 +184,33 @@ def _caveats(ranked: Sequence[Scores], pairs: Sequence[Pair]) -> Iterator[str]:
         yield "Steps to solve counts only the runs that solved it."
 
 
-def compare(*recordings: Source | Sequence[Source], plugins: Any = ()) -> Comparison:
-    """Rank recordings, or folders of them, by final performance. Runs are paired where the seeds match."""
+def compare(
+    *recordings: Source | Sequence[Source], measure: str | None = None, better: str | None = None, plugins: Any = ()
+) -> Comparison:
+    """Rank recordings, or folders of them. Runs are paired where the seeds match.
+
+    measure: "final", "reward", "length", "regret", "steps_to_solve", or the name of a number of `info` or `reports`.
+        "whole:" before it takes the whole run, not its end.
+    better: "lower" or "higher", if the usual direction is wrong.
+    """
     distinct = list({one.path.resolve(): one for one in open_all(recordings, plugins)}.values())
     names = labels_for(distinct) if len(distinct) <= _MOST_LABELLED else short_paths(distinct)
-    named = dict(zip(names, distinct, strict=True))
-    empty = [name for name in named if not named[name].steps]  # as a sweep's failed cells may be
-    if not (named := {name: recording for name, recording in named.items() if recording.steps}):
+    return comparison_of(dict(zip(names, distinct, strict=True)), measure, better)
+
+
+def comparison_of(named: dict[str, Recording], name: str | None, better: str | None) -> Comparison:
+    empty = [label for label in named if not named[label].steps]  # as a sweep's failed cells may be
+    if not (named := {label: recording for label, recording in named.items() if recording.steps}):
         raise InputError("None of these recordings has any steps yet, so there is nothing to compare.")
-    measure, scores = score(list(named.values()), list(named))
-    ranked = sorted(scores, key=lambda one: -one.final.mean())
+    measure, scores = score(list(named.values()), list(named), name, better)
+    sign = -1 if measure.lower_is_better else 1
+    ranked = sorted(scores, key=lambda one: -sign * one.final.mean())
     # Which pairs are shown depends on the ranking, so the risk is shared among all that could have been (Bonferroni).
     risk = _RISK / max(math.comb(len(ranked), 2), 1)
     shown = [*((ranked[0], other) for other in ranked[1:]), *itertools.pairwise(ranked[1:])]
-    pairs = [_pair(first, second, risk) for first, second in shown]
+    pairs = [_pair(first, second, risk, sign) for first, second in shown]
     entries = [_entry(rank, one) for rank, one in enumerate(ranked, 1)]
     left_out = [f"These have no steps, and are left out: {_some(empty)}."] if empty else []
-    return Comparison(measure, entries, pairs, [*_verdicts(pairs, len(ranked)), *_caveats(ranked, pairs), *left_out])
+    what = "this measure" if name or measure.lower_is_better else "final performance"
+    notes = [*_verdicts(ranked, pairs, risk, what), *_caveats(ranked, pairs), *left_out]
+    return Comparison(measure.words, entries, pairs, notes, measure.lower_is_better)

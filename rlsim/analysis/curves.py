@@ -13,6 +13,7 @@ from rlsim.analysis.returns import numbered
 from rlsim.contract.errors import InputError, unknown
 from rlsim.contract.spaces import Array, Discrete, dataset_name, element_names
 from rlsim.runs.recording import Recording
+from rlsim.storage.episodes import ends_of
 
 _POINTS = 250
 _SMOOTHED_POINTS = 1000  # overlapping windows are no noisier for being many
@@ -87,29 +88,65 @@ def _step_pieces(recording: Recording, series: Series, edges: Array) -> Iterator
         yield slice(first, last + 1), sums + series.start * counts, counts
 
 
-def _episode_pieces(recording: Recording, series: Series, edges: Array) -> Iterator[tuple[slice, Array, Array]]:
+def _episode_sums(recording: Recording, series: Series) -> Iterator[tuple[Array, Array, Array]]:
+    """The run, number and sum of a column of steps, for each finished episode."""
+    lanes = recording.envs * recording.runs
+    under_way = np.zeros((1, lanes))
+    finished = np.zeros(recording.runs, np.int64)
+    for _, block in recording.blocks([series.column, "terminated", "truncated"]):
+        values = block[series.column] if series.element is None else block[series.column][..., series.element]
+        ended = (block["terminated"] | block["truncated"]) != 0
+        ticks = np.nan_to_num(values.astype(float) + series.start).reshape(-1, lanes)
+        totals = np.concatenate([np.zeros((1, lanes)), under_way + ticks.cumsum(axis=0)])  # row t + 1 is after tick t
+        endings = np.where(ended.reshape(-1, lanes), np.arange(1, len(totals))[:, None], 0)
+        latest = np.concatenate([np.zeros((1, lanes), int), np.maximum.accumulate(endings)])
+        before = np.take_along_axis(totals, latest, 0)
+        numbers = finished + ended.cumsum(axis=0) - 1
+        yield np.nonzero(ended)[1], numbers[ended], (totals[1:] - before[:-1]).reshape(ended.shape)[ended]
+        under_way = totals[-1:] - before[-1:]
+        finished = numbers[-1] + 1
+
+
+def _episodes(recording: Recording, series: Series, over: str) -> Iterator[tuple[Array, Array, Array]]:
+    """The run, place and value of each. Over steps, its place is its last one."""
+    if series.per == "step":
+        yield from _episode_sums(recording, series)
+        return
+    for block in numbered(recording, [series.column, *(["start", "length"] if over == "step" else [])]):
+        yield (
+            block["run"],
+            ends_of(block, recording.envs) - 1 if over == "step" else block["number"],
+            block[series.column],
+        )
+
+
+def _episode_pieces(
+    recording: Recording, series: Series, edges: Array, over: str
+) -> Iterator[tuple[slice, Array, Array]]:
     shape = len(edges) - 1, recording.runs
-    for block in numbered(recording, [series.column]):
-        kept = (block["number"] < edges[-1]) & np.isfinite(block[series.column])
-        cells = (np.searchsorted(edges, block["number"][kept], side="right") - 1) * recording.runs + block["run"][kept]
-        sums, counts = (np.bincount(cells, one, shape[0] * shape[1]) for one in (block[series.column][kept], None))
+    for runs, places, values in _episodes(recording, series, over):
+        kept = (places < edges[-1]) & np.isfinite(values)
+        cells = (np.searchsorted(edges, places[kept], side="right") - 1) * recording.runs + runs[kept]
+        sums, counts = (np.bincount(cells, one, shape[0] * shape[1]) for one in (values[kept], None))
         yield slice(None), sums.reshape(shape), counts.reshape(shape)
 
 
-def _totalled(recording: Recording, series: Series) -> bool:
-    return not recording.keeps_steps and series.per == "step" and series.column.partition("/")[0] in ("reward", "info")
+def _totalled(recording: Recording, series: Series, over: str) -> bool:
+    summed = series.column.partition("/")[0] in ("reward", "info")
+    return not recording.keeps_steps and over == "step" and summed
 
 
-def _totals(recording: Recording, series: Series, edges: Array) -> tuple[Array, Array]:
+def _totals(recording: Recording, series: Series, edges: Array, over: str) -> tuple[Array, Array]:
     """Each run's sum and count of values before each edge. The first edge is 0."""
     sums, counts = np.zeros((2, len(edges), recording.runs))
-    if _totalled(recording, series):
+    if _totalled(recording, series, over):
         for index, step in enumerate(edges[1:].tolist(), 1):
             sums[index] = recording.total_at(series.column, step)
             counts[index] = step
         return sums, counts
-    pieces = _step_pieces if series.per == "step" else _episode_pieces
-    for rows, more, counted in pieces(recording, series, edges):
+    stepwise = series.per == over == "step"
+    pieces = _step_pieces(recording, series, edges) if stepwise else _episode_pieces(recording, series, edges, over)
+    for rows, more, counted in pieces:
         sums[1:][rows] += more
         counts[1:][rows] += counted
     return sums.cumsum(axis=0, out=sums), counts.cumsum(axis=0, out=counts)
@@ -121,33 +158,45 @@ def _over_runs(start: Array, stop: Array, values: Array) -> Curve:
 
 
 def curve(
-    recording: Recording, series: Series, *, smooth: int | None = None, log: bool = False, cumulative: bool = False
+    recording: Recording,
+    series: Series,
+    *,
+    smooth: int | None = None,
+    log: bool = False,
+    cumulative: bool = False,
+    over: str | None = None,
 ) -> Curve:
     """Windows lie end to end, or with `smooth` each reaches that far back. With `log` they widen as they go.
 
+    `over` is "step" or "episode". A step's number is summed over an episode, and an episode's stands until the next.
     The curve ends with the shortest run. Beyond it, the mean would be of the runs that happened to last.
     """
     if series.column == "evaluations":
         tests = recording.evaluations()
         return _over_runs(tests["step"] - 1, tests["step"], tests["total_reward"].mean(axis=2))
-    lengths = recording.lengths if series.per == "step" else recording.episode_counts()
+    over = over or series.per
+    lengths = recording.lengths if over == "step" else recording.episode_counts()
     if not lengths.any():
-        raise InputError(f"{recording.path} has no {series.per}s yet.")
+        raise InputError(f"{recording.path} has no {over}s yet.")
     end = int(lengths[lengths > 0].min())
     points = max(2, min(_SMOOTHED_POINTS if smooth else _POINTS, _CELLS // recording.runs))
     width = -(-end // points)
     spaced = np.geomspace(1, end, points).round() if log else np.arange(width, end - width // 2, width)
     stop = np.unique(np.append(spaced, end).astype(np.int64))
     start = np.maximum(stop - min(smooth, end), 0) if smooth else np.append(0, stop[:-1])
-    if _totalled(recording, series):  # such a file only knows the totals at its summary steps
+    if _totalled(recording, series, over):  # such a file only knows the totals at its summary steps
         marks = np.append(0, recording.summary_steps)
         stop = np.setdiff1d(marks[np.searchsorted(marks, stop, side="right") - 1], [0])
         wanted = np.maximum(stop - min(smooth, end), 0) if smooth else np.append(0, stop[:-1])
         start = marks[np.searchsorted(marks, wanted, side="right") - 1]
     start = start * (not cumulative)
-    edges = np.union1d(start, stop)
-    sums, counts = _totals(recording, series, edges)
+    edges = np.union1d(np.append(start, 0), stop)
+    sums, counts = _totals(recording, series, edges, over)
     before, after = np.searchsorted(edges, start), np.searchsorted(edges, stop)
     values, counted = sums[after] - sums[before], counts[after] - counts[before]
     values[(counted == 0) | (lengths == 0)] = np.nan
-    return _over_runs(start, stop, values if cumulative else values / np.maximum(counted, 1))
+    values = values if cumulative else values / np.maximum(counted, 1)
+    if (series.per, over) == ("episode", "step"):  # or else runs with long episodes would drop out of the mean
+        latest = np.maximum.accumulate(np.where(counted > 0, np.arange(len(values))[:, None], 0))
+        values = np.take_along_axis(values, latest, 0)
+    return _over_runs(start, stop, values)

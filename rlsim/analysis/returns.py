@@ -28,11 +28,11 @@ def numbered(recording: Recording, names: list[str]) -> Iterator[dict[str, Array
         earlier += np.bincount(rows["run"], minlength=recording.runs)
 
 
-def final_returns(recording: Recording, window: int = WINDOW) -> Array:
-    """Each run's mean return over its last `window` episodes, or over those it has; NaN if it has none."""
+def final_returns(recording: Recording, window: int = WINDOW, column: str = "total_reward") -> Array:
+    """Each run's mean return, or other column, over its last `window` episodes, or those it has; NaN if none."""
     counts, sums = np.zeros(recording.runs, np.int64), np.zeros(recording.runs)
-    for block in recording.episode_blocks(["run", "total_reward"], backward=True):
-        runs, returns = block["run"][::-1], block["total_reward"][::-1]
+    for block in recording.episode_blocks(["run", column], backward=True):
+        runs, returns = block["run"][::-1], block[column][::-1]
         order, places = ranks(runs, recording.runs)
         wanted = order[places + counts[runs[order]] < window]
         sums += np.bincount(runs[wanted], returns[wanted], recording.runs)

@@ -35,6 +35,12 @@ threads = click.option("--threads", metavar="N", help="By default, one for each 
 run = click.option("--run", type=int, default=0, metavar="R", help="Which run, numbered from 0.")
 episode = click.option("--episode", metavar="E", help="A number, or first, last, best or worst.")
 step_range = click.option("--steps", metavar="A:B", help="The steps from A up to, but not including, B.")
+measure = stacked(
+    click.option(
+        "--measure", metavar="NAME", help="final, reward, length, regret, steps_to_solve, or a recorded number."
+    ),
+    click.option("--better", type=click.Choice(["lower", "higher"]), help="Which way the measure is better."),
+)
 budget = stacked(
     click.option("--steps", metavar="N", help="Steps in each run: 100000, 1e5 or 100k."),
     click.option("--episodes", metavar="N", help="Episodes in each run, in place of --steps."),

@@ -21,6 +21,14 @@ class Outcome(NamedTuple):
     info: tuple[float, ...] = ()  # in the order of `Problem.info`
 
 
+class KnownModel(NamedTuple):
+    """Its states are the Discrete observations."""
+
+    starts: Any  # the chance of each
+    outcomes: Any  # [state][action] lists each (chance, next state, reward, terminated)
+    allowed: Any = None  # a function from a state to its mask
+
+
 @attrs.frozen
 class Environment(Plugin):
     """Requires `describe`, `reset` and `step`."""
@@ -61,6 +69,14 @@ class Environment(Plugin):
     def reward_samples(self, state: Any, rng: Rng) -> Mapping[str, float]:
         """One draw from each named source of reward, for `rlsim plot rewards`. This is never compiled."""
         raise NotImplementedError
+
+    def known_model(self) -> KnownModel | None:
+        """For `rlsim solve`, where it cannot explore `step`. This is never compiled."""
+        return None
+
+    def backdrop(self) -> Scene | None:
+        """What `rlsim plot map` draws over its colours, in the coordinates of the observations. Never compiled."""
+        return None
 
     def draw(self, moment: Moment) -> Scene | None:
         """The picture of an episode so far. With None, observations are plotted instead. This is never compiled."""

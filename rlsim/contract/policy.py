@@ -14,7 +14,7 @@ import numpy as np
 from rlsim.contract.plugin import Plugin, defines
 from rlsim.contract.problem import Problem
 from rlsim.contract.rng import Rng
-from rlsim.contract.rows import load, mask_of
+from rlsim.contract.rows import load, mask_of, widened
 from rlsim.contract.sampling import random_argmax, sample_categorical
 from rlsim.contract.settings import attached, setting
 from rlsim.contract.spaces import Array
@@ -24,11 +24,7 @@ ROUNDING = 1e-4  # relative error of a probability; a model in float32 may not r
 
 def choice_in(steps: Any, row: int) -> tuple[Any, Array, Any]:
     """The observation, mask and action in a row of a `Step` of arrays, as the policy met them."""
-    observation = load(steps.observation, row)
-    widened = (
-        observation if isinstance(observation, int) or observation.dtype.kind != "f" else observation.astype(float)
-    )
-    return widened, mask_of(steps.allowed, row), load(steps.action, row)
+    return widened(load(steps.observation, row)), mask_of(steps.allowed, row), load(steps.action, row)
 
 
 @attrs.frozen

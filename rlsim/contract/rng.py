@@ -131,14 +131,18 @@ class Rng:
         if p is not None:
             distributions.vet_probabilities(p, len(values))
         if size is None:
-            return values[self.integers(len(values)) if p is None else distributions.weighted(self, p)]
+            return values[self.integers(len(values)) if p is None else self.weighted(p)]
         places = np.zeros(size, np.int64)
         weights = np.ones(len(values)) if p is None else np.array(p, float)
         for index in range(places.size):
-            place = self.integers(len(values)) if p is None and replace else distributions.weighted(self, weights)
+            place = self.integers(len(values)) if p is None and replace else self.weighted(weights)
             places.reshape(-1)[index] = place
             weights[place] *= replace
         return np.asarray(values)[places]
+
+    def weighted(self, weights: Any) -> int:
+        """An index, with a chance in proportion to its weight."""
+        return distributions.weighted(self, weights)
 
     def permutation(self, values: Any) -> Array:
         """A shuffled copy, or 0 … values - 1 in a random order."""

@@ -128,6 +128,13 @@ def mask_of(masks: Array, row: int) -> Array:
     return mask
 
 
+def widened(observation: Any) -> Any:
+    """One that was kept as it is recorded, as plugins see it."""
+    if isinstance(observation, int):
+        return observation
+    return observation.astype(float) if observation.dtype.kind == "f" else observation
+
+
 def flat(array: Array) -> Array:
     """A one-dimensional view of a contiguous array."""
     return array.reshape(-1)

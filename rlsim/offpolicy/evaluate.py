@@ -221,5 +221,7 @@ def evaluate(
     """
     recording = Recording(log, plugins)
     discount = 1.0 if discount is None else share(discount, "discount")
-    target = target_for(recording, policy, step_or_best(at), {**(settings or {}), **more_settings}, plugins)
+    settings = {**(settings or {}), **more_settings}
+    known = plugins or getattr(policy, "plugins", recording.plugins)
+    target = target_for(recording.problem, policy, step_or_best(at), settings, known)
     return _evaluate(recording, target, run, discount, not assume_support, interpret)

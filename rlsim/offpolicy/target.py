@@ -9,8 +9,9 @@ import attrs
 
 from rlsim.contract.errors import InputError
 from rlsim.contract.policy import Policy
+from rlsim.contract.problem import Problem
 from rlsim.contract.spaces import Array
-from rlsim.loading.discovery import find, gather
+from rlsim.loading.discovery import PluginRef, find, gather
 from rlsim.loading.plugin_set import prepared_policy
 from rlsim.loading.settings import route
 from rlsim.runs.experiment import find_recorded
@@ -34,23 +35,26 @@ def _is_recording(policy: Any) -> bool:
     return isinstance(policy, os.PathLike)
 
 
-def _recorded(recording: Recording, source: Recording, at: At, settings: Mapping[str, Any]) -> Target:
+def policy_ref(given: Any, plugins: Any) -> PluginRef:
+    """The plugin of a recording's policy, or of a name, class or instance."""
+    if not _is_recording(given):
+        return find("policy", given, gather(plugins))
+    source = Recording(given, plugins)
     if source.header.policy is None:
         raise InputError(f"{source.path} was recorded from another program's loop, so it holds no policy.")
-    require_same_spaces(recording.problem, source)
-    ref = find_recorded("policy", source.header.policy, gather(source.plugins), str(source.path))
-    settings = source.settings_at(at) | route(settings, {"policy": ref.cls})
-    policy = prepared_policy(ref, settings, recording.problem, trusted=False, frozen=True)
+    return find_recorded("policy", source.header.policy, gather(source.plugins), str(source.path))
+
+
+def target_for(problem: Problem, given: Any, at: At, settings: Mapping[str, Any], plugins: Any) -> Target:
+    """The policy of a recording with its memory before a step, or a new one by name, class or instance."""
+    ref = policy_ref(given, plugins)
+    settings = route(settings, {"policy": ref.cls})
+    if not _is_recording(given):
+        if at is not None:
+            raise InputError("`at=` picks a step of the recording given with `policy=`, so that must be a file.")
+        return Target(ref.name, prepared_policy(ref, settings, problem, trusted=True, frozen=True))
+    source = Recording(given, plugins)
+    require_same_spaces(problem, source)
+    policy = prepared_policy(ref, source.settings_at(at) | settings, problem, trusted=False, frozen=True)
     memory = source.saved_memory(at, range(source.runs))
     return Target(ref.name, policy, memory, source.header.seed if memory else None)
-
-
-def target_for(recording: Recording, given: Any, at: At, settings: Mapping[str, Any], plugins: Any) -> Target:
-    """The policy of another recording with its memory before a step, or a new one by name, class or instance."""
-    if _is_recording(given):
-        return _recorded(recording, Recording(given, plugins), at, settings)
-    if at is not None:
-        raise InputError("`at=` picks a step of the recording given with `policy=`, so that must be a file.")
-    ref = find("policy", given, gather(recording.plugins))
-    settings = route(settings, {"policy": ref.cls})
-    return Target(ref.name, prepared_policy(ref, settings, recording.problem, trusted=True, frozen=True))

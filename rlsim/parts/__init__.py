@@ -27,7 +27,9 @@ from rlsim.parts.inputs import Inputs as Inputs
 from rlsim.parts.learners import DiscountingAgent as DiscountingAgent
 from rlsim.parts.learners import GradientAgent as GradientAgent
 from rlsim.parts.learners import OffPolicyAgent as OffPolicyAgent
+from rlsim.parts.learners import require_linear as require_linear
 from rlsim.parts.learners import require_policy as require_policy
+from rlsim.parts.learners import variant as variant
 from rlsim.parts.network import Activation as Activation
 from rlsim.parts.network import Linear as Linear
 from rlsim.parts.network import Network as Network
@@ -46,8 +48,13 @@ from rlsim.parts.returns import root_mean_square as root_mean_square
 from rlsim.parts.returns import standardize as standardize
 from rlsim.parts.returns import standardizer as standardizer
 from rlsim.parts.schedule import Schedule as Schedule
+from rlsim.parts.steps import empty_steps as empty_steps
+from rlsim.parts.steps import put_step as put_step
+from rlsim.parts.steps import step_in as step_in
 from rlsim.parts.table import TablePolicy as TablePolicy
 from rlsim.parts.table_values import Table as Table
+from rlsim.parts.table_values import TableValues as TableValues
+from rlsim.parts.tile_values import TileValues as TileValues
 from rlsim.parts.uniform import count_allowed as count_allowed
 from rlsim.parts.uniform import random_allowed as random_allowed
 from rlsim.parts.uniform import uniform_over as uniform_over

@@ -1,7 +1,7 @@
 """The settings and checks that agents share."""
 
 from functools import cached_property
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import attrs
 
@@ -12,6 +12,10 @@ from rlsim.contract.settings import AUTO, Auto, setting
 from rlsim.parts.optimizer import Optimizer
 from rlsim.parts.replay import ReplayBuffer
 from rlsim.parts.schedule import Schedule
+from rlsim.parts.table_values import TableValues
+from rlsim.parts.tile_values import TileValues
+
+T = TypeVar("T")
 
 
 def require_policy(agent: Agent, kind: type[ValuePolicy] | type[GradientPolicy]) -> None:
@@ -21,6 +25,24 @@ def require_policy(agent: Agent, kind: type[ValuePolicy] | type[GradientPolicy])
         raise InputError(
             f"This agent needs a policy that {needs}. This policy works with `agent={agent.policy.default_agent()!r}`."
         )
+
+
+def require_linear(agent: Agent, what: str, tiles: bool = True) -> None:
+    """Refuse a policy whose values cannot be moved directly: all but a table, or `tiles`, with a step size."""
+    q = getattr(agent.policy, "q", None)
+    if not isinstance(q, (TableValues, TileValues) if tiles else TableValues):
+        raise InputError(f"{what} needs a policy with a table{' or tiles' * tiles}, such as eg without hidden layers.")
+    if not q.rate:
+        raise InputError(f"{what} needs a constant step size. Give step_size a number.")
+
+
+def variant(plugin: Any, subclass: type[T]) -> T:
+    """For `prepare`: the plugin with the same settings, as a subclass that has other methods."""
+    if isinstance(plugin, subclass):
+        return plugin
+    if not issubclass(subclass, type(plugin)):
+        raise InputError(f"With these settings, {type(plugin).__name__} must derive from {subclass.__name__}.")
+    return subclass(**attrs.asdict(plugin, recurse=False))
 
 
 @attrs.frozen(kw_only=True)

@@ -9,7 +9,8 @@ from rlsim.contract.agent import Agent, Step
 from rlsim.contract.errors import InputError
 from rlsim.contract.problem import Problem
 from rlsim.contract.rng import Rng
-from rlsim.contract.spaces import Array, Space, zeros
+from rlsim.contract.spaces import Array
+from rlsim.parts.steps import empty_steps, put_step
 
 _SURELY_FITS = 100 << 20  # bytes
 
@@ -17,7 +18,7 @@ _SURELY_FITS = 100 << 20  # bytes
 class Replay(NamedTuple):
     """What an agent keeps in its notes. Step s is in row s modulo the capacity."""
 
-    steps: Any  # a `Step` of arrays. If actions are never restricted, all steps share one row of each mask.
+    steps: Any  # from `empty_steps`
     added: Array  # how many have been, as its one element
 
 
@@ -27,28 +28,6 @@ class Returns(NamedTuple):
     reward: Array
     discount: Array
     last: Array
-
-
-def _compact(space: Space, rows: int) -> Array:
-    """Observations are float32 in a recording, and plugins are given no more digits than that."""
-    example = zeros(space, 0)
-    return np.zeros((rows, *example.shape[1:]), space.dtype if example.dtype.kind == "f" else example.dtype)
-
-
-def _allocate(problem: Problem, rows: int) -> Step:
-    masks = rows if problem.restricted else min(rows, 1), problem.mask_size
-    steps: Any = (
-        _compact(problem.observations, rows),
-        np.ones(masks, np.uint8),
-        zeros(problem.actions, rows),
-        np.zeros(rows),
-        np.zeros(rows),
-        np.zeros(rows, bool),
-        np.zeros(rows, bool),
-        _compact(problem.observations, rows),
-        np.ones(masks, np.uint8),
-    )
-    return Step(*steps)
 
 
 def _require_room(needed: int, capacity: int) -> None:
@@ -66,32 +45,20 @@ class ReplayBuffer:
     problem: Problem
     capacity: int
     envs: int
-    restricted: bool
 
     @classmethod
     def of(cls, agent: Agent, capacity: int) -> Self:
-        fields: Any = _allocate(agent.problem, 1)
+        fields: Any = empty_steps(agent.problem, 1)
         if (needed := capacity * sum(field.nbytes for field in fields)) > _SURELY_FITS:
             _require_room(needed, capacity)
-        return cls(agent.problem, capacity, agent.envs, bool(agent.problem.restricted))
+        return cls(agent.problem, capacity, agent.envs)
 
     def start(self) -> Replay:
-        return Replay(_allocate(self.problem, self.capacity), np.zeros(1, np.int64))
+        return Replay(empty_steps(self.problem, self.capacity), np.zeros(1, np.int64))
 
     def add(self, replay: Replay, step: Step) -> int:
         """Returns how many steps have been added by now."""
-        steps = replay.steps
-        row = replay.added[0] % self.capacity
-        steps.observation[row] = step.observation
-        steps.action[row] = step.action
-        steps.probability[row] = step.probability
-        steps.reward[row] = step.reward
-        steps.terminated[row] = step.terminated
-        steps.truncated[row] = step.truncated
-        steps.next_observation[row] = step.next_observation
-        if self.restricted:
-            steps.allowed[row] = step.allowed
-            steps.next_allowed[row] = step.next_allowed
+        put_step(replay.steps, replay.added[0] % self.capacity, step)
         replay.added[0] += 1
         return int(replay.added[0])
 

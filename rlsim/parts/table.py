@@ -16,9 +16,10 @@ from rlsim.contract.rng import Rng
 from rlsim.contract.sampling import random_argmax
 from rlsim.contract.settings import AUTO, Auto, setting
 from rlsim.contract.spaces import Array, element_names, integer_elements
-from rlsim.parts.grid import make_action_grid, make_grid, resolve_bins
+from rlsim.parts.grid import Grid, make_action_grid, make_grid, resolve_bins
 from rlsim.parts.normalizers import RunningRange, Unchanged, unknown_ranges
 from rlsim.parts.table_values import Table, TableValues
+from rlsim.parts.tile_values import TileValues
 from rlsim.parts.uniform import count_allowed, random_allowed
 
 MOST_ENTRIES = 200_000_000  # 3.2 GB
@@ -108,11 +109,25 @@ class TablePolicy(ValuePolicy):
         spacing = np.where(measured, 1 / grid.counts, grid.spacing)
         return attrs.evolve(grid, first=np.where(measured, spacing / 2, grid.first), spacing=spacing)
 
+    def range_normalizer(self) -> RunningRange | Unchanged:
+        return RunningRange(self._measurable()) if self.bin_range == "observed" else Unchanged()
+
+    def tile_values(self, tilings: int) -> TileValues:
+        if not isinstance(self.states, Grid):
+            raise InputError("tilings need observations that are numbers. Those of a Discrete space have a row each.")
+        if self.step_size is None or self.forgetting < 1:
+            raise InputError("Tiles keep no plain average. Give step_size a number, and leave out forgetting.")
+        tiles = TileValues(
+            self.states, self.range_normalizer(), tilings, self.actions.count, self.initial_value, self.recency
+        )
+        if (entries := tiles.rows * tiles.cells) > MOST_ENTRIES:
+            raise InputError(f"The tiles would have {entries:,} entries, and the most is {MOST_ENTRIES:,}. Use fewer.")
+        return tiles
+
     def value_function(self) -> Any:
-        normalizer = RunningRange(self._measurable()) if self.bin_range == "observed" else Unchanged()
         return TableValues(
             states=self.states,
-            normalizer=normalizer,
+            normalizer=self.range_normalizer(),
             cells=self.actions.count,
             initial_value=self.initial_value,
             recency=self.recency,

@@ -1,7 +1,8 @@
-"""Action values in a table. `NetworkValues` has the same methods, in which an action is the number of its cell."""
+"""Action values in a table. `TileValues` and `NetworkValues` have the same methods. An action is its cell's number."""
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import attrs
@@ -34,6 +35,11 @@ class TableValues:
     forgetting: float
     tries_all: bool
 
+    @cached_property
+    def rate(self) -> float:
+        """How far an error of 1 moves each of the `features`."""
+        return self.recency
+
     def start(self, rng: Rng) -> Table:
         shape = self.states.count, self.cells
         values = np.full(shape, self.initial_value) if self.initial_value else np.zeros(shape)
@@ -45,6 +51,10 @@ class TableValues:
 
     def state(self, memory: Table, observation: Any) -> int:
         return int(self.states.cell(self.normalizer.apply(memory.extent, observation)))
+
+    def features(self, memory: Table, observation: Any) -> Array:
+        """The rows of `values` whose sum is the estimate."""
+        return np.array([self.state(memory, observation)])
 
     def estimates(self, memory: Table, observation: Any) -> Array:
         estimates: Array = memory.values[self.state(memory, observation)]

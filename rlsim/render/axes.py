@@ -78,15 +78,19 @@ def over_time(
     request: PlotRequest, chart: Chart, series: Sequence[Series], name: str, cumulative: bool = False
 ) -> Axes:
     """A line and a band for each recording, of its own one of `series`."""
+    if request.over not in (None, "steps", "episodes"):
+        raise InputError(f"`over=` must be steps or episodes, not {request.over!r}.")
     if len({(one.per, one.unit) for one in series}) > 1:
         kinds = " and ".join(dict.fromkeys(with_unit(f"{one.name} per {one.per}", one.unit) for one in series))
         raise InputError(f"These recordings do not share axes: they have {kinds}. Plot them apart.")
     axes = chart.subplots()
-    per = series[0].per
+    per = request.over[:-1] if request.over else series[0].per
+    if (series[0].per, per) == ("step", "episode"):
+        name = f"{name.removesuffix(' per step')} per episode"
     curves = []
     lines = []
     for (recording, label), own in zip(request, series, strict=True):
-        one = curve(recording, own, smooth=request.smooth, log=request.log, cumulative=cumulative)
+        one = curve(recording, own, smooth=request.smooth, log=request.log, cumulative=cumulative, over=per)
         if not one.runs.any():
             raise InputError(f"{recording.path} has no finite value of {own.name}.")
         lines += axes.plot(one.stop, one.mean, marker="." if np.count_nonzero(one.runs) <= 30 else "")

@@ -21,11 +21,11 @@ from rlsim.runs.recording import Recording
 
 INK, GREY, FAINT, PAPER = (COLOURS[name][0] for name in ("ink", "grey", "faint", "paper"))
 BLUE, ORANGE = COLOURS["blue"][0], COLOURS["orange"][0]  # "C0" would be looked up later, outside the style
-_HUES = [COLOURS[name][0] for name in ("blue", "orange", "green", "red", "purple", "sky", "grey")]
+HUES = [COLOURS[name][0] for name in ("blue", "orange", "green", "red", "purple", "sky", "grey")]
 _MOST_PANELS = 12
 
 STYLE: dict[Any, Any] = {
-    "axes.prop_cycle": cycler(linestyle=["-", "--", ":", "-."]) * cycler(color=_HUES),
+    "axes.prop_cycle": cycler(linestyle=["-", "--", ":", "-."]) * cycler(color=HUES),
     "text.parse_math": False,  # names from a recording are text, whatever dollar signs they hold
     "text.usetex": False,
     "axes.formatter.use_mathtext": False,
@@ -65,6 +65,12 @@ class PlotRequest:
     smooth: int | None = None
     run: int | None = None
     episode: int | str | None = None
+    at: int | str | None = None
+    over: str | None = None
+    optimum: bool | None = None
+    measure: str | None = None
+    better: str | None = None
+    log_y: bool | None = None
 
     def __iter__(self) -> Iterator[tuple[Recording, str]]:
         return zip(self.recordings, self.labels, strict=True)

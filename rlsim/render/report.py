@@ -8,6 +8,7 @@ from typing import Any
 
 import attrs
 
+from rlsim.analysis.comparison import Comparison, comparison_of
 from rlsim.analysis.formatting import counted, describe_settings, describe_size
 from rlsim.analysis.labels import as_named, labels_for, title
 from rlsim.contract.errors import InputError, RunError, logger
@@ -16,6 +17,7 @@ from rlsim.render.clip import Clip, spread
 from rlsim.render.commands import commands
 from rlsim.render.page import Page, data_address, fill
 from rlsim.render.plots import make_chart, module_of, objection, weights
+from rlsim.render.plots import map as plots_map
 from rlsim.render.viewer import pack
 from rlsim.runs.recording import Recording, Source, open_all
 from rlsim.storage.lock import output
@@ -23,11 +25,12 @@ from rlsim.storage.lock import output
 _MOST_FILES = 200
 _SHOWN_APART = 4  # recordings that get their own plots, and episodes to watch
 _TOGETHER = ("learning", "evaluation", "regret", "optimal", "sweep", "column")
-_APART = ("visits", "values", "rewards", "trajectory", "weights")
+_APART = ("map", "visits", "values", "rewards", "trajectory", "weights")
 _MOST_SIMULATED = 1_000_000  # steps that one plot or clip may simulate again
 _EPISODES = 5
 _STRETCH = 100
 _FOLDERS = re.compile(r"(?<![\w.])(?:[A-Za-z]:)?[/\\](?:[^/\\\n]+[/\\])+")  # of an absolute path
+_ADVICE = re.compile(r"(?<=\.) [^.]*`.*")  # the sentences that name options
 _PLOT_BYTES = 2_000_000
 _CLIP_BYTES = 2_200_000
 
@@ -46,9 +49,11 @@ def _about(recording: Recording, label: str) -> dict[str, Any]:
 
 
 def _worthwhile(kind: str, recording: Recording) -> bool:
+    if kind == "map" and not plots_map.is_telling(recording):
+        return False
     if kind == "weights":
         return recording.runs >= 10 and weights.fields(recording).get("weights", weights.MOST + 1) <= weights.MOST
-    simulated = kind in ("rewards", "trajectory") or (kind == "visits" and not recording.problem.bandit)
+    simulated = kind in ("map", "rewards", "trajectory") or (kind == "visits" and not recording.problem.bandit)
     return not (simulated and not recording.keeps_steps and recording.lengths.sum() > _MOST_SIMULATED)
 
 
@@ -61,7 +66,9 @@ def _requests(everyone: PlotRequest) -> Iterator[tuple[str, PlotRequest]]:
         recordings, labels = map(list, zip(*group, strict=True))
         if kind == "sweep" and len(recordings) <= _SHOWN_APART:  # so few are told apart in the curves
             continue
-        if kind != "column":
+        if kind == "sweep":
+            yield kind, PlotRequest(recordings, labels, measure=everyone.measure)
+        elif kind != "column":
             yield kind, PlotRequest(recordings, labels)
         elif all("learning/entropy" in one.reports and one.episode_count for one in recordings):
             yield kind, PlotRequest(recordings, labels, name="learning/entropy")
@@ -132,12 +139,24 @@ def _without_folders(message: str) -> str:
     return _FOLDERS.sub("", message)
 
 
-def _page(recordings: Sequence[Recording], labels: Sequence[str]) -> Page:
+def _comparison(everyone: PlotRequest) -> Comparison | None:
+    """Of recordings that one measure fits. If that was asked for, it must."""
+    try:
+        named = {label: recording for recording, label in everyone}
+        return comparison_of(named, everyone.measure, everyone.better) if len(named) > 1 or everyone.measure else None
+    except InputError:
+        if everyone.measure:
+            raise
+        return None
+
+
+def _page(recordings: Sequence[Recording], labels: Sequence[str], measure: str | None, better: str | None) -> Page:
     if len(recordings) > _MOST_FILES:
         raise InputError(
             f"A report covers at most {_MOST_FILES} recordings, not {len(recordings):,}. Try `rlsim compare`."
         )
-    everyone = PlotRequest(list(recordings), list(labels))
+    everyone = PlotRequest(list(recordings), list(labels), measure=measure, better=better)
+    comparison = _comparison(everyone)
     left_out = list[str]()
     left_out += (
         [f"Episodes and plots of single recordings, after the first {_SHOWN_APART}."]
@@ -148,6 +167,8 @@ def _page(recordings: Sequence[Recording], labels: Sequence[str]) -> Page:
         "report.html",
         title=" against ".join(labels) if len(labels) <= 2 else counted(len(labels), "recording"),
         recordings=[_about(recording, label) | {"commands": commands(recording)} for recording, label in everyone],
+        comparison=comparison,
+        verdicts=[_ADVICE.sub("", note) for note in comparison.notes] if comparison else [],
         plots=list(_plots(everyone, left_out)),
         reels=_clip_rows(everyone, left_out),
         left_out=dict.fromkeys(_without_folders(note) for note in left_out),
@@ -170,16 +191,18 @@ def report(
     *recordings: Source | Sequence[Source],
     out: Source | None = None,
     label: str | Sequence[str] = (),
+    measure: str | None = None,
+    better: str | None = None,
     force: bool | None = False,
     plugins: Any = (),
 ) -> Page:
     """One page on some recordings: results, plots, episodes to watch, settings, and the commands that repeat them.
 
-    The result shows in a notebook. `out` is an .html file to write it to.
+    The result shows in a notebook. `out` is an .html file to write it to. `measure` and `better` are as in `compare`.
     """
     opened = open_all(recordings, plugins)
     with output(out, (".html",), force, [one.path for one in opened]) as draft:
-        page = _page(opened, labels_for(opened, label))
+        page = _page(opened, labels_for(opened, label), measure, better)
         if draft:
             draft.write_bytes(page.content)
     return page

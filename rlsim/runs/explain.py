@@ -46,7 +46,7 @@ class Explanation:
         return {name: score for name, score in self.scores.items() if score.shape == (len(self.choices),)}
 
 
-def _probabilities(policy: Policy, memory: Any, observation: Any, allowed: Array) -> Array | None:
+def action_probabilities(policy: Policy, memory: Any, observation: Any, allowed: Array) -> Array | None:
     probabilities = np.zeros(len(policy.listed_actions()))
     if not len(probabilities):
         return None
@@ -61,7 +61,7 @@ def _probabilities(policy: Policy, memory: Any, observation: Any, allowed: Array
 def assess(policy: Policy, memory: Any, observation: Any, allowed: Array) -> tuple[Any, Array | None, dict[str, Array]]:
     """The actions that it lists, their probabilities, and its own scores."""
     with np.errstate(all="ignore"):
-        probabilities = _probabilities(policy, memory, observation, allowed)
+        probabilities = action_probabilities(policy, memory, observation, allowed)
         scores = {name: np.array(score) for name, score in policy.scores(memory, observation, allowed).items()}
     return policy.listed_actions(), probabilities, scores
 

@@ -56,3 +56,10 @@ def test_the_page_on_deep_learners():
         result = CliRunner().invoke(group, shlex.split(line)[1:])
         assert result.exit_code == 0, (line, result.output)
     exec("".join(snippets("docs/deep.md", "python")), {})
+
+
+def test_the_page_on_the_textbook(tmp_path):
+    (tmp_path / "maze.txt").write_text(snippets("docs/textbook.md", "text")[0])
+    for line in "".join(snippets("docs/textbook.md", "sh")).splitlines():
+        result = CliRunner().invoke(group, shlex.split(line, comments=True)[1:])
+        assert result.exit_code == 0, (line, result.output)

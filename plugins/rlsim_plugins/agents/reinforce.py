@@ -38,6 +38,7 @@ class Notes(NamedTuple):
     # With several environments: what their finished episodes have added to `sums` and `returns`.
     pooled_sums: Array = np.zeros((0, 0))
     pooled_returns: Array = np.zeros(0)
+    history: Array = np.zeros(0)  # for a baseline: the count and the sum of all earlier returns
 
 
 @attrs.frozen
@@ -45,7 +46,9 @@ class Reinforce(GradientAgent):
     """Makes each action likelier in proportion to its discounted return. On a bandit each step is an episode."""
 
     batch: int = setting(5, "episodes in an update", at_least=1)
-    standardize: Literal["batch", "episode", "none"] = setting("batch", "over which steps returns are standardised")
+    standardize: Literal["batch", "episode", "baseline", "none"] = setting(
+        "batch", "over which steps returns are standardised; baseline only subtracts the mean of all earlier ones"
+    )
     bootstrap: bool | Auto = setting(
         AUTO,
         "an episode that is cut short is taken to go on at its mean reward; auto does under standardize=batch",
@@ -96,7 +99,7 @@ class Reinforce(GradientAgent):
 
     @cached_property
     def standardizes(self) -> bool:
-        return self.standardize != "none"
+        return self.standardize in ("batch", "episode")
 
     @cached_property
     def on_bandit(self) -> bool:
@@ -112,6 +115,8 @@ class Reinforce(GradientAgent):
 
     def start(self, rng: Rng) -> Notes:
         notes = Notes(np.zeros((5, self.policy.size + 1)), self.policy_optimizer.start())
+        if self.standardize == "baseline":
+            notes = notes._replace(history=np.zeros(2))
         return (
             notes._replace(pooled_sums=notes.sums[WEIGHTED:].copy(), pooled_returns=np.zeros(3))
             if self.pools
@@ -159,6 +164,8 @@ class Reinforce(GradientAgent):
         sums = notes.sums
         share = self.group / self.batch / notes.returns.steps
         baseline, gain = standardizer(notes.returns) if self.standardizes else (0.0, 1.0)
+        if len(notes.history):
+            baseline = running_baseline(notes.history, notes.returns)
         sums[BATCH] += share * gain * sums[WEIGHTED]
         sums[BATCH] -= share * (gain * baseline) * sums[PLAIN]
         sums[BATCH] += share * self.entropy_bonus * sums[ENTROPY]
@@ -173,6 +180,14 @@ class Reinforce(GradientAgent):
         memory = self.policy.ascend(memory, gradient)
         notes.sums[BATCH] = 0.0
         return notes, memory
+
+
+def running_baseline(history: Array, returns: ReturnSums) -> float:
+    """The mean of the earlier returns, or at first of these. These then join the history."""
+    baseline = history[1] / history[0] if history[0] else returns.total / returns.steps
+    history[0] += returns.steps
+    history[1] += returns.total
+    return float(baseline)
 
 
 def take_from_pool(notes: Notes) -> Notes:

@@ -11,6 +11,7 @@ from rlsim import (
     Auto,
     Environment,
     InputError,
+    KnownModel,
     Outcome,
     Problem,
     Rng,
@@ -20,6 +21,7 @@ from rlsim import (
     options,
     setting,
 )
+from rlsim.parts import variant
 from rlsim.scene import Moment, Scene
 
 if TYPE_CHECKING:
@@ -77,7 +79,7 @@ class Gym(Environment):
             raise InputError(f"{named} gives no mask for its actions, so masked=true cannot apply.")
         if self.masked == AUTO and has_mask:
             ready = attrs.evolve(ready, masked=True)
-        return MaskedGym(**attrs.asdict(ready, recurse=False)) if ready.masked in (True, "later") else ready
+        return variant(ready, MaskedGym) if ready.masked in (True, "later") else ready
 
     def open(self) -> Any:
         """A new instance of the environment."""
@@ -138,6 +140,9 @@ class Gym(Environment):
     def vet_ending(self, states: Iterable[Session]) -> None:
         if complaint := rlsim.gymnasium.never_given(state.info for state in states):
             raise InputError(complaint)
+
+    def known_model(self) -> KnownModel:
+        return rlsim.gymnasium.known_model(self.open())
 
     def draw(self, moment: Moment) -> Scene | None:
         env = moment.state.env

@@ -1,10 +1,12 @@
 from functools import cached_property
+from typing import Any
 
 import attrs
 import numpy as np
 
-from rlsim import Array, Coordinate, Discrete, Environment, Outcome, Problem, Rng, hookimpl, setting
-from rlsim.math import radians, sin
+from rlsim import Array, Box, Coordinate, Dimension, Discrete, Environment, Outcome, Problem, Rng, hookimpl, setting
+from rlsim.math import clip, radians, sin
+from rlsim.parts import variant
 from rlsim.scene import Circle, Line, Moment, Scene, Shape, Text
 
 
@@ -18,6 +20,13 @@ class Throw(Environment):
     speed: float = setting(100.0, "launch speed in m/s", above=0)
     noise: float = setting(0.1, "the speed varies uniformly by up to this share", at_least=0, at_most=1)
     gravity: float = setting(9.81, "in m/s²", above=0)
+    continuous: bool = setting(False, "any angle from 0 to 90, in place of steps")
+
+    def prepare(self) -> "Throw":
+        return variant(self, ContinuousThrow) if self.continuous else self
+
+    def angle_of(self, action: Any) -> float:
+        return float(self.angles[action])
 
     @cached_property
     def angles(self) -> Array:
@@ -57,7 +66,7 @@ class Throw(Environment):
         shapes: list[Shape] = [Line([(0, 0), (far, 0)], colour="grey")]
         time = np.linspace(0, 1, 33)
         for age in reversed(range(min(8, len(moment.actions)))):
-            angle = self.angles[moment.actions[-1 - age]]
+            angle = self.angle_of(moment.actions[-1 - age])
             distance = moment.rewards[-1 - age]
             height = distance * np.tan(np.radians(angle)) / 4 if angle < 90 else self.speed**2 / (2 * self.gravity)
             arc = np.column_stack([distance * time, 4 * height * time * (1 - time)])
@@ -67,6 +76,23 @@ class Throw(Environment):
                 shapes.append(Text((distance, -0.045 * far), f"{distance:,.4g} m", 15))
                 shapes.append(Text((far, 0.48 * far), f"{angle:g}°", 22, "end"))
         return Scene(shapes, (-0.08 * far, 1.08 * far), (-0.09 * far, 0.54 * far), seconds=0.25)
+
+
+@attrs.frozen
+class ContinuousThrow(Throw):
+    def angle_of(self, action: Any) -> float:
+        return clip(float(action[0]), 0.0, 90.0)
+
+    def describe(self) -> Problem:
+        angles = Box((Dimension("angle", 0, 90, "°"),))
+        return Problem(actions=angles, discount=0, info=("regret",), reward_unit="m", steps=100_000)
+
+    def step(self, state: int, action: Any, rng: Rng) -> Outcome:
+        gust = rng.uniform(1 - self.noise, 1 + self.noise)
+        furthest = self.speed * self.speed / self.gravity
+        reach = furthest * sin(2 * radians(action[0]))
+        regret = (furthest - reach) * (1 + self.noise * self.noise / 3)
+        return Outcome(state, reward=reach * gust * gust, info=(regret,))
 
 
 @hookimpl

@@ -19,7 +19,7 @@ from rlsim.parts import (
     random_argmax,
 )
 
-TABLE_SETTINGS = ("init", "initial_value", "forgetting", "bins", "bin_range")
+TABLE_SETTINGS = ("init", "initial_value", "forgetting", "bins", "bin_range", "tilings")
 
 
 @attrs.frozen
@@ -31,6 +31,9 @@ class EpsilonGreedy(TablePolicy):
         None, "epsilon moves in a line to this over decay_steps", at_least=0, at_most=1
     )
     decay_steps: int = setting(100_000, "steps of learning until final_epsilon is reached", at_least=1)
+    tilings: int = setting(
+        1, "tile coding: so many shifted copies of the bins share each value", at_least=1, at_most=1024
+    )
     hidden: list[int] = setting(
         [], "keep the values in a network with these hidden layers, such as [64,64]", at_least=1
     )
@@ -38,7 +41,9 @@ class EpsilonGreedy(TablePolicy):
 
     def prepare(self) -> Self:
         if not self.hidden:
-            return super().prepare()
+            ready = super().prepare()
+            _ = ready.q  # refuses what cannot be tiled
+            return ready
         for name in TABLE_SETTINGS:
             if getattr(self, name) != attrs.fields_dict(type(self))[name].default:
                 raise InputError(f"{name} is a setting of eg's table, but under hidden= the values are in a network.")
@@ -51,7 +56,7 @@ class EpsilonGreedy(TablePolicy):
 
     def value_function(self) -> Any:
         if not self.hidden:
-            return super().value_function()
+            return self.tile_values(self.tilings) if self.tilings > 1 else super().value_function()
         inputs = Inputs.of(self.problem.observations)
         network = Network.of(inputs.size, self.hidden, self.actions.count, self.activation)
         return NetworkValues(inputs, network, self.recency)

@@ -95,7 +95,7 @@ class PolicyGradient(GradientPolicy):
     def default_agent(self) -> str:
         """Without a critic, returns are too noisy to steer continuous actions by, and only come as episodes end."""
         ends_soon = not self.problem.endless and (self.problem.time_limit or math.inf) <= LONGEST_EPISODE
-        simple = self.problem.bandit or (is_integer(self.problem.actions) and ends_soon)
+        simple = is_integer(self.problem.actions) and (self.problem.bandit or ends_soon)
         return "reinforce" if simple else "ppo"
 
     @property

@@ -28,24 +28,32 @@ def _print_columns(columns: Mapping[str, Sequence[object]], left: Sequence[int])
 
 @click.command("compare", short_help="Rank recordings, and say which differences are real.")
 @click.argument("files", nargs=-1, required=True, type=options.PATH, metavar="FILE... | FOLDER")
+@options.measure
 @options.plugins
 @options.as_json
-def command(files: tuple[Path, ...], plugins: tuple[str, ...], as_json: bool) -> None:
-    """Rank recordings by final performance, and say which differences are real.
+def command(files: tuple[Path, ...], as_json: bool, **arguments: Any) -> None:
+    """Rank recordings by final performance or another measure, and say which differences are real.
 
     Runs are paired where the seeds match. Brackets hold 95% intervals over runs.
     """
-    found = rlsim.compare(*files, plugins=plugins)
+    found = rlsim.compare(*files, **arguments)
     if as_json:
         print_json(found)
         return
     entries, pairs = found.entries, found.pairs
-    say(f"Final performance is the {found.measure}. Brackets hold 95% intervals.", "")
+    chosen = arguments["measure"] or found.lower_is_better
+    head = "measure" if chosen else "final"
+    subject = "The measure" if chosen else "Final performance"
+    lower = ", and lower is better" if found.lower_is_better else ""
+    say(
+        f"{subject} is the {found.measure}{lower}. Brackets hold 95% intervals.",
+        "",
+    )
     ranking = {
         "rank": [str(one.rank) for one in entries],
         "recording": [one.name for one in entries],
         "runs": [f"{one.runs:,}" for one in entries],
-        "final": [_cell(one.final) for one in entries],
+        head: [_cell(one.final) for one in entries],
         "interquartile mean": [_cell(one.interquartile_mean) for one in entries],
         "regret": [_cell(one.regret) for one in entries],
         "solved": ["-" if one.solved is None else f"{one.solved:,}" for one in entries],
@@ -58,7 +66,7 @@ def command(files: tuple[Path, ...], plugins: tuple[str, ...], as_json: bool) ->
             "ranks": [f"{ranks[one.first]} - {ranks[one.second]}" for one in pairs],
             "verdict": ["better" if one.apart else "cannot tell" for one in pairs],
             "paired": ["yes" if one.paired else "no" for one in pairs],
-            "final": [_cell(one.final) for one in pairs],
+            head: [_cell(one.final) for one in pairs],
             "chance of beating": [_cell(one.chance_of_beating) for one in pairs],
             "regret": [_cell(one.regret) for one in pairs],
             "steps to solve": [_cell(one.steps_to_solve) for one in pairs],

@@ -16,6 +16,11 @@ from rlsim.cli.output import print_json, say
 @click.option("--label", multiple=True, metavar="TEXT", help="A name for each recording, in order. Repeatable.")
 @click.option("--size", metavar="WxH", help="In inches, such as 6x4.")
 @click.option("--log", is_flag=True, help="Make time, or the number of visits, logarithmic.")
+@click.option("--log-y", is_flag=True, help="Make the values logarithmic.")
+@click.option("--over", type=click.Choice(["steps", "episodes"]), help="What a curve runs over.")
+@click.option("--optimum", is_flag=True, help="Mark the best expected return, as rlsim solve finds it.")
+@click.option("--measure", metavar="NAME", help="The result of a sweep, as in rlsim compare.")
+@click.option("--at", metavar="STEP|best", help="Draw the map before this step, not at the end.")
 @click.option("--smooth", metavar="N", help="Make each point the mean of the last N steps or episodes.")
 @click.option("--name", help="What to show: see each kind above.")
 @click.option(
@@ -36,6 +41,7 @@ def command(
     regret      expected reward lost so far
     optimal     share of best actions
     column      any recorded number over time: --name entropy
+    map         values, greedy actions and visits over the observations: --name x,y
     visits      how often each action was taken
     values      each action's average reward, beside its true mean
     rewards     the spread of the environment's own samples, or with --name actions, of what each action paid

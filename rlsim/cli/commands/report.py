@@ -12,6 +12,7 @@ from rlsim.cli.output import print_json, say
 @click.argument("files", nargs=-1, required=True, type=options.PATH, metavar="FILE...|FOLDER")
 @click.option("-o", "--out", required=True, type=options.PATH, metavar="OUT.html", help="The page to write.")
 @click.option("--label", multiple=True, metavar="TEXT", help="A name for each recording, in order. Repeatable.")
+@options.measure
 @options.force
 @options.plugins
 @options.as_json

@@ -2,7 +2,7 @@
 
 unsuited(recording)   why a recording cannot be in this plot, or None
 draw(request, chart)  draws on the chart, and records the numbers
-OPTIONS               which of name, smooth, run and episode it reads
+OPTIONS               which of the request's options it reads
 LOG                   "x" (the default) if `log` is for the x axis, "" if `draw` sees to it, None to refuse it
 LEAST_FILES           how many recordings it needs; by default 1
 """
@@ -45,7 +45,7 @@ def make_chart(kind: str, request: PlotRequest, size: tuple[float, float | None]
     if reason := objection(kind, request.recordings):
         suited = [other for other in KINDS if not objection(other, request.recordings)]
         raise InputError(f"{reason} Kinds that suit: {', '.join(suited) or 'none'}.")
-    for option in "name", "smooth", "run", "episode":
+    for option in "name", "smooth", "run", "episode", "at", "over", "optimum", "measure", "log_y":
         if getattr(request, option) is not None and option not in getattr(module, "OPTIONS", ()):
             takers = [other for other in KINDS if option in getattr(module_of(other), "OPTIONS", ())]
             raise InputError(f"The plot {kind} takes no `{option}=`. These do: {', '.join(takers)}.")
@@ -57,6 +57,10 @@ def make_chart(kind: str, request: PlotRequest, size: tuple[float, float | None]
         if request.log and logarithmic:
             for axes in chart.axes:
                 as_logarithmic(axes)
+        if request.log_y:
+            if not chart.axes[0].dataLim.ymax > 0:
+                raise InputError("`log_y=True` needs values above 0. For the length of episodes, plot that column.")
+            as_logarithmic(chart.axes[0], "y")
         if size and size[1]:
             chart.set_figheight(size[1])
     return chart

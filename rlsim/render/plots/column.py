@@ -6,7 +6,7 @@ from rlsim.render.axes import over_time
 from rlsim.render.chart import Chart, PlotRequest
 from rlsim.runs.recording import Recording
 
-OPTIONS = ("name", "smooth")
+OPTIONS = ("name", "smooth", "over", "log_y")
 
 
 def unsuited(recording: Recording) -> str | None:

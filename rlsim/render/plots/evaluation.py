@@ -5,6 +5,8 @@ from rlsim.render.axes import over_time
 from rlsim.render.chart import Chart, PlotRequest
 from rlsim.runs.recording import Recording
 
+OPTIONS = ("log_y",)
+
 
 def unsuited(recording: Recording) -> str | None:
     every = recording.header.evaluate_every

@@ -7,7 +7,7 @@ from rlsim.render.axes import over_time
 from rlsim.render.chart import Chart, PlotRequest
 from rlsim.runs.recording import Recording
 
-OPTIONS = ("smooth",)
+OPTIONS = ("smooth", "over", "log_y")
 
 
 def unsuited(recording: Recording) -> str | None:

@@ -5,6 +5,8 @@ from rlsim.render.axes import over_time
 from rlsim.render.chart import Chart, PlotRequest
 from rlsim.runs.recording import Recording
 
+OPTIONS = ("log_y",)
+
 
 def unsuited(recording: Recording) -> str | None:
     return None if "regret" in recording.problem.info else "its environment reports no regret"

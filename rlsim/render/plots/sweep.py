@@ -1,10 +1,11 @@
 """A result against the setting that was swept.
 
-`name` picks the result (final, regret or steps_to_solve), the setting, or both with a comma between.
+`name` picks the setting. It may also name a result (final, regret or steps_to_solve), with a comma between the two.
 """
 
 import collections
 import math
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,12 +16,13 @@ from matplotlib.axes import Axes
 from rlsim.analysis.comparison import known_mean, score
 from rlsim.analysis.intervals import Interval
 from rlsim.contract.errors import InputError, unknown
+from rlsim.contract.plugin import ROLES
 from rlsim.loading.values import as_typed
 from rlsim.render.axes import as_logarithmic, name_ticks
 from rlsim.render.chart import Chart, PlotRequest
 from rlsim.runs.recording import Recording
 
-OPTIONS = ("name",)
+OPTIONS = ("name", "measure", "log_y")
 LEAST_FILES = 2
 LOG = ""
 
@@ -74,6 +76,15 @@ def _chosen(name: str | None, swept: Sequence[str]) -> tuple[str, str]:
     return result, across
 
 
+def _own_setting(facts: Facts, across: str, swept: Sequence[str], everyone: Sequence[Facts]) -> str:
+    """The x axis of one recording: the common one if that varies among its plugins' runs, or else one that does."""
+    alike = [one for one in everyone if all(one[role] == facts[role] for role in ROLES)]
+    varying = [key for key in (across, *swept) if key in facts and len({one[key] for one in alike}) > 1]
+    if "." not in across or not varying:
+        return across if across in facts else ""
+    return varying[0]
+
+
 def _places(axes: Axes, values: Sequence[str], log: bool) -> dict[str, float]:
     """Label the x axis, and give each value's place. Numbers that span orders of magnitude get a logarithmic one."""
     try:
@@ -109,18 +120,23 @@ def draw(request: PlotRequest, chart: Chart) -> None:
     everyone = [_facts(recording) for recording in request.recordings]
     swept = _swept(everyone)
     result, across = _chosen(request.name, swept)
-    others = [key for key in swept if key != across and ("." not in key or not _follows(key, across, everyone))]
-    measure, scores = score(request.recordings, request.labels)
+    if request.measure and result != "final":
+        raise InputError("Name the result once: with `measure=`, or with `name=`.")
+    measure, scores = score(request.recordings, request.labels, request.measure)
     axes = chart.subplots()
-    setting = across.rpartition(".")[2]
-    places = _places(axes, [facts[across] for facts in everyone if across in facts], request.log)
+    own_keys = [_own_setting(facts, across, swept, everyone) for facts in everyone]
+    settings = [key.rpartition(".")[2] for key in dict.fromkeys(filter(None, own_keys))]
+    places = _places(axes, [facts[key] for facts, key in zip(everyone, own_keys, strict=True) if key], request.log)
     lines: dict[str, list[tuple[float, Interval]]] = collections.defaultdict(list)
-    for facts, one in zip(everyone, scores, strict=True):
+    for facts, own, one in zip(everyone, own_keys, scores, strict=True):
+        others = [key for key in swept if key != own and ("." not in key or not _follows(key, own or across, everyone))]
+        setting = (own or across).rpartition(".")[2]
         if found := known_mean(getattr(one, result)):
             named = (key for key in sorted(others, key=lambda key: "." in key) if key in facts)
             label = " ".join(f"{key.partition('.')[2]}={facts[key]}".lstrip("=") for key in named)
-            lines[label].append((places.get(facts.get(across, ""), math.nan), found))
-            chart.record(label=label, setting=setting, value=facts.get(across, ""), **attrs.asdict(found))
+            label += f" ({setting})" if own and len(settings) > 1 else ""
+            lines[label].append((places.get(facts.get(own, ""), math.nan), found))
+            chart.record(label=label, setting=setting, value=facts.get(own, ""), **attrs.asdict(found))
     if not lines:
         raise InputError(f"None of these recordings has the result {result}. Leave it out to plot final performance.")
     if len(lines) > _MOST_LINES:
@@ -131,7 +147,7 @@ def draw(request: PlotRequest, chart: Chart) -> None:
         _draw_line(axes, f"C{index}", ["-", ":", "-.", "--"][index // 7], sorted(points, key=lambda point: point[0]))
         for index, points in enumerate(lines.values())
     ]
-    axes.set(xlabel=setting, ylabel=_RESULTS[result] or measure.replace(" over ", "\nover "))
+    axes.set(xlabel=", ".join(settings), ylabel=textwrap.fill(_RESULTS[result] or measure.words, 36))
     single = all(recording.runs == 1 for recording in request.recordings)
     axes.set_title("1 run each" if single else "mean over runs with its 95% interval", fontsize=9)
     if any(lines):

@@ -1,0 +1,1 @@
+"""Exact values of finite problems, by dynamic programming on a model that is found from the environment itself."""
