@@ -30,5 +30,5 @@ if __name__ == "__main__":
     study = optuna.create_study(direction="minimize", sampler=optuna.samplers.TPESampler(seed=0))
     study.optimize(objective, n_trials=30)
     print("Best settings:", study.best_params)
-    print("Steps an episode on a fresh seed, as the best trial was partly lucky:", episode_length(study.best_params, 1))
-    print("With the defaults:", episode_length({}, 1))
+    print(f"Steps an episode on a fresh seed, as the best trial was lucky: {episode_length(study.best_params, 1)}")
+    print(f"With the defaults: {episode_length({}, 1)}")

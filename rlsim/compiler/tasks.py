@@ -97,7 +97,9 @@ def write_together(code: Code) -> None:
     _set_state(code, context, OFFERED)
     code.add_doubts(_run(code, first, context, first_words))
     with code.when(_claim(code, context)):
-        code.leave(code.b.or_(code.b.load(code.doubts), _run(code, second, context, second_words)))
+        with code.when(code.compare(code.b.load(code.doubts), "==", 0)):  # an error in the first is the one to raise
+            code.add_doubts(_run(code, second, context, second_words))
+        code.leave(code.b.load(code.doubts))
     with code.loop(WORD(2**63 - 1)), code.when(code.compare(_state(code, context), "==", DONE)):
         code.leave(code.b.or_(code.b.load(code.doubts), code.read(context, TASK_DOUBTS)))
 

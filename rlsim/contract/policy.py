@@ -64,6 +64,17 @@ class Policy(Plugin):
         """`act` under `greedy=true`: the likeliest action, and the probability that it won the tie."""
         return random_argmax(self.probabilities(memory, observation, allowed), rng)
 
+    def outputs_for(self, memory: Any, observations: Array, rows: Array) -> Array:
+        """With `act_on`, this is `act` in two halves, so that several copies of the environment can share the first.
+
+        It gives a row of numbers for each of some rows of the observations.
+        """
+        raise NotImplementedError
+
+    def act_on(self, memory: Any, outputs: Array, allowed: Array, rng: Rng) -> tuple[Any, float]:
+        """Exactly what `act` gives, from one row of `outputs_for`."""
+        raise NotImplementedError
+
     def adapt_to(self, memory: Any, observation: Any) -> Any:
         """The memory after meeting an observation. It is called after each step that an agent has learned from."""
         return memory
@@ -106,6 +117,11 @@ class GradientPolicy(Policy):
     @property
     def size(self) -> int:
         raise NotImplementedError
+
+    @property
+    def gradient_type(self) -> Any:
+        """With float32, an agent may use that type for `add_gradients` and `ascend`."""
+        return np.float64
 
     @property
     def default_learning_rate(self) -> float:

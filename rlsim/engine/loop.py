@@ -69,7 +69,7 @@ def _copy_rows(goal: Array, first_row: int, rows: Array) -> None:
 @attrs.frozen(kw_only=True, eq=False)
 class BatchLoop:
     environment: Environment
-    actor: Any  # from `actor_for`
+    actor: Any  # from `actor_of`
     agent: Any  # from `learner`
 
     copies: int = static()  # of the environment, in each run
@@ -151,17 +151,19 @@ class BatchLoop:
         steps = self.steps
         runs = len(self.runs.playing)
         for run in range(runs):
-            for copy in range(self.copies):
-                lane = self.cursor[LANE] = copy * runs + run
-                if self.runs.playing[run]:
-                    memory = load(self.memories, run)
+            self.cursor[LANE] = run
+            if self.runs.playing[run]:
+                memory = load(self.memories, run)
+                seen = self.actor.look(memory, steps.observation, run, runs)
+                for copy in range(self.copies):
+                    lane = self.cursor[LANE] = copy * runs + run
                     observation = load(steps.observation, lane)
                     allowed = steps.allowed[lane if self.restricted else 0]
                     rng = Rng(self.lanes.key[lane], self.in_run(lane, tick), POLICY)
-                    action, probability = self.actor.act(memory, observation, allowed, rng)
-                    keep(self.memories, run, memory, "policy")
+                    action, probability = self.actor.act(memory, seen, copy, observation, allowed, rng)
                     store(steps.action, lane, action, "action")
                     steps.probability[lane] = probability
+                keep(self.memories, run, memory, "policy")
 
     def step_environments(self, tick: int) -> None:
         self.cursor[STREAM] = ENVIRONMENT

@@ -11,10 +11,10 @@ from rlsim.compiler.layout import aligned
 from rlsim.contract import spaces
 from rlsim.contract.agent import learner
 from rlsim.contract.errors import InputError
-from rlsim.contract.policy import actor_for
 from rlsim.contract.problem import Problem
 from rlsim.contract.rng import run_keys
 from rlsim.contract.spaces import Array
+from rlsim.engine.actors import actor_of
 from rlsim.engine.buffers import (
     ENDED,
     FINISHED,
@@ -59,7 +59,7 @@ def plugin_fields(plugins: PluginSet, forced: Forced) -> dict[str, Any]:
     step, action = forced or (-1, spaces.zeros(plugins.problem.actions))
     return {
         "environment": plugins.environment,
-        "actor": actor_for(plugins.policy),
+        "actor": actor_of(plugins.policy, plugins.agent.envs),
         "agent": learner(plugins.agent),
         "time_limit": min(plugins.problem.time_limit or NEVER, NEVER),
         "forced_step": step,

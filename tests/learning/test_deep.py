@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 import pytest
 from rlsim_plugins.agents.dqn import DeepQLearning
+from rlsim_plugins.policies.pg import PolicyGradient
 from support import RLSIM, ROOT, assert_same, cli, datasets
 
 import rlsim
@@ -54,6 +55,17 @@ def test_a_resume_refills_the_buffer_and_plays_nothing_again(agent, keep, monkey
     assert min(played_from) == 170
     assert rlsim.verify(half)
     assert rlsim.explain(half, 201, run=1).probability == rlsim.open(half)["probability"][201, 1]
+
+
+def test_acting_in_a_batch_is_acting_one_by_one():
+    @attrs.frozen
+    class Single(PolicyGradient):
+        pass
+
+    batched, single = (
+        rlsim.run("rocket", one, hidden=[20], rollout=30, steps=90, envs=3, runs=2, seed=0) for one in ("pg", Single)
+    )
+    assert_same(batched, single)
 
 
 def test_a_buffer_that_holds_other_steps_than_the_recorded_is_simulated_again():

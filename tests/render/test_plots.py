@@ -18,8 +18,8 @@ from rlsim.render.plots import KINDS
 PLUGINS = Path(__file__).with_name("plugins.py")
 BANDIT = {"learning", "regret", "optimal", "column", "visits", "values", "rewards", "weights"}
 SUITED = {
-    "pg": {"learning", "column", "visits", "trajectory", "weights"},
-    "rocket": {"learning", "column", "visits", "trajectory"},
+    "pg": {"map", "learning", "column", "visits", "trajectory", "weights"},
+    "rocket": {"map", "learning", "column", "visits", "trajectory"},
     **dict.fromkeys(["throw", "slots", "summary"], BANDIT),
 }
 

@@ -28,7 +28,8 @@ def test_mazes_that_all_return_one_are_ranked_by_length():
             for steps in (0, 5, 50)
         ]
     )
-    assert b"<li>planning=50: " in rlsim.report("maze", measure="length").content.partition(b"</li>")[0]
+    first = rlsim.report("maze", measure="length").content.partition(b"</li>")[0].decode()
+    assert f"<li>planning=50: {rlsim.compare('maze').entries[0].final}" in first
 
 
 @pytest.mark.parametrize("keep", ["steps", "summary"])

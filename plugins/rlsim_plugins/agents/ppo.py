@@ -101,6 +101,10 @@ class ProximalPolicyOptimization(GradientAgent):
         return Network.of(self.critic_input.size, self.critic_hidden, 1, self.critic_activation)
 
     @cached_property
+    def policy_optimizer(self) -> Optimizer:
+        return Optimizer(self.policy.size, self.optimizer == "adam", dtype=self.policy.gradient_type)
+
+    @cached_property
     def critic_optimizer(self) -> Optimizer:
         return Optimizer(self.critic.size, dtype=np.float32)
 
@@ -193,7 +197,7 @@ class ProximalPolicyOptimization(GradientAgent):
         updates = notes.updates
         loss = entropy = lengths = 0.0
         for first in range(0, len(order), self.minibatch):
-            gradient = np.zeros(self.policy.size)
+            gradient = np.zeros(self.policy.size, self.policy.gradient_type)
             objective, entropies = self.add_policy_gradient(
                 notes, memory, order[first : first + self.minibatch], gradient
             )

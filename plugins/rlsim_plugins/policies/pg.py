@@ -103,6 +103,10 @@ class PolicyGradient(GradientPolicy):
         return self.network.size + self.head.log_std_count
 
     @property
+    def gradient_type(self) -> Any:
+        return self.network.dtype
+
+    @property
     def default_learning_rate(self) -> float:
         if self.hidden:
             return 0.01
@@ -145,6 +149,12 @@ class PolicyGradient(GradientPolicy):
     def act(self, memory: Memory, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
         return self.head.sample(self.distribution(memory, observation, allowed), rng)
 
+    def outputs_for(self, memory: Memory, observations: Array, rows: Array) -> Array:
+        return self.network.forward(memory.weights, self.inputs.batch(memory.statistics, observations, rows)).outputs
+
+    def act_on(self, memory: Memory, outputs: Array, allowed: Array, rng: Rng) -> tuple[Any, float]:
+        return self.head.sample(self.parameters(memory, outputs, allowed), rng)
+
     def likeliest(self, memory: Memory, observation: Any, allowed: Array, rng: Rng) -> tuple[Any, float]:
         return self.head.mode(self.distribution(memory, observation, allowed), rng)
 
@@ -176,7 +186,7 @@ class PolicyGradient(GradientPolicy):
             distribution = self.parameters(memory, outputs[sample], mask_of(steps.allowed, row))
             log_probabilities[sample] = self.head.log_probability(distribution, load(steps.action, row))
         weights = weigh(log_probabilities)
-        by_outputs = np.zeros(outputs.shape)
+        by_outputs = np.zeros(outputs.shape, self.network.dtype)
         entropy = 0.0
         for sample, row in enumerate(rows):
             distribution = self.parameters(memory, outputs[sample], mask_of(steps.allowed, row))

@@ -45,6 +45,10 @@ def _facts(recording: Recording) -> Facts:
     )
 
 
+def _plugins(facts: Facts) -> tuple[str, ...]:
+    return tuple(facts[role] for role in ROLES)
+
+
 def _follows(key: str, other: str, everyone: Sequence[Facts]) -> bool:
     """Whether one fact is settled by another, as an `auto` setting or a default agent may be."""
     pairs = {(facts.get(other), facts[key]) for facts in everyone if key in facts}
@@ -76,13 +80,22 @@ def _chosen(name: str | None, swept: Sequence[str]) -> tuple[str, str]:
     return result, across
 
 
-def _own_setting(facts: Facts, across: str, swept: Sequence[str], everyone: Sequence[Facts]) -> str:
-    """The x axis of one recording: the common one if that varies among its plugins' runs, or else one that does."""
-    alike = [one for one in everyone if all(one[role] == facts[role] for role in ROLES)]
-    varying = [key for key in (across, *swept) if key in facts and len({one[key] for one in alike}) > 1]
-    if "." not in across or not varying:
-        return across if across in facts else ""
-    return varying[0]
+def _own_settings(everyone: Sequence[Facts], across: str, swept: Sequence[str]) -> list[str]:
+    """Each recording's x axis: the common one, or for plugins that do not vary it, one that they alone vary."""
+    groups: dict[Any, list[Facts]] = collections.defaultdict(list)
+    for facts in everyone:
+        groups[_plugins(facts)].append(facts)
+    varied = {
+        plugins: [key for key in swept if len({facts.get(key) for facts in group}) > 1]
+        for plugins, group in groups.items()
+    }
+    shared = {key for keys in varied.values() if across in keys for key in keys}
+    own = {
+        plugins: next((key for key in keys if key not in shared), None)
+        for plugins, keys in varied.items()
+        if shared and across not in keys
+    }
+    return [own.get(_plugins(facts)) or (across if across in facts else "") for facts in everyone]
 
 
 def _places(axes: Axes, values: Sequence[str], log: bool) -> dict[str, float]:
@@ -124,15 +137,18 @@ def draw(request: PlotRequest, chart: Chart) -> None:
         raise InputError("Name the result once: with `measure=`, or with `name=`.")
     measure, scores = score(request.recordings, request.labels, request.measure)
     axes = chart.subplots()
-    own_keys = [_own_setting(facts, across, swept, everyone) for facts in everyone]
+    own_keys = _own_settings(everyone, across, swept)
     settings = [key.rpartition(".")[2] for key in dict.fromkeys(filter(None, own_keys))]
     places = _places(axes, [facts[key] for facts, key in zip(everyone, own_keys, strict=True) if key], request.log)
     lines: dict[str, list[tuple[float, Interval]]] = collections.defaultdict(list)
+    others = {
+        own: [key for key in swept if key != own and ("." not in key or not _follows(key, own or across, everyone))]
+        for own in set(own_keys)
+    }
     for facts, own, one in zip(everyone, own_keys, scores, strict=True):
-        others = [key for key in swept if key != own and ("." not in key or not _follows(key, own or across, everyone))]
         setting = (own or across).rpartition(".")[2]
         if found := known_mean(getattr(one, result)):
-            named = (key for key in sorted(others, key=lambda key: "." in key) if key in facts)
+            named = (key for key in sorted(others[own], key=lambda key: "." in key) if key in facts)
             label = " ".join(f"{key.partition('.')[2]}={facts[key]}".lstrip("=") for key in named)
             label += f" ({setting})" if own and len(settings) > 1 else ""
             lines[label].append((places.get(facts.get(own, ""), math.nan), found))
