@@ -11,7 +11,7 @@ test: lint
 	$(BIN)/pytest -n auto --dist worksteal
 
 learning: .venv/.$(EXTRAS)
-	$(BIN)/pytest -m long
+	$(BIN)/pytest -m long -n auto --dist worksteal
 
 # The README's commands on the lowest declared version of every dependency, and on Python 3.13 with the newest.
 versions: .venv/.$(EXTRAS)

@@ -39,7 +39,7 @@ def object_code(text: str) -> bytes:
         # Loops here are short, so wider or unrolled versions would rarely run, and would be slow to compile.
         tuning.loop_interleaving = tuning.loop_unrolling = False
         builder = llvm.create_pass_builder(target, tuning)
-        early = llvm.create_new_module_pass_manager()
+        early = llvm.create_new_module_pass_manager()  # or else a float32 argument may be compared as a double
         early.add_always_inliner_pass()
         early.run(module, builder)
         builder.getModulePassManager().run(module, builder)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _PATIENCE = 0.3  # seconds
+_LONGEST_REST = 20.0  # seconds
 _GRACE = 2.0  # seconds that a step may go on for, once the run is to stop
 
 
@@ -39,6 +40,7 @@ class WorkerPool:
         self._pool = ThreadPoolExecutor(threads, "rlsim")
         self.threads = threads
         self._deadline = math.inf
+        self._rest = self._rest_ends = 0.0  # of the spare threads
         self._closed = threading.Event()
         self.give_up: Callable[[], bool] = lambda: False  # asked when a block overruns
         self._grace_ends = math.inf
@@ -92,13 +94,22 @@ class WorkerPool:
         for future in futures:
             future.result()
 
+    def _assist(self, compiled: "Bound", over: threading.Event) -> None:
+        """On a busy machine the two threads would keep waiting for each other, so then this one rests."""
+        began = time.monotonic()
+        worked = time.thread_time()
+        compiled.assist(lambda: not over.is_set())
+        had_a_core = time.thread_time() - worked > 0.7 * (time.monotonic() - began)
+        self._rest = 0.0 if had_a_core else min(4 * self._rest + 0.2, _LONGEST_REST)
+        self._rest_ends = time.monotonic() + self._rest
+
     @contextlib.contextmanager
     def assisting(self, compiled: list["Bound"]) -> Iterator[None]:
         """Lend each a spare thread, if there are enough for all."""
         over = threading.Event()
         enough = 2 * len(compiled) <= min(self.threads, default_threads())
-        for one in compiled if enough else []:
-            self._pool.submit(one.assist, lambda: not over.is_set())
+        for one in compiled if enough and time.monotonic() > self._rest_ends else []:
+            self._pool.submit(self._assist, one, over)
         try:
             yield
         finally:

@@ -1,5 +1,6 @@
 """An environment, a policy and an agent, built from settings and prepared for one another."""
 
+import difflib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from rlsim.contract.plugin import defines
 from rlsim.contract.policy import Policy, can_be_greedy
 from rlsim.contract.problem import Problem
 from rlsim.contract.spaces import Discrete
-from rlsim.loading.discovery import PluginRef, find
+from rlsim.loading.discovery import PluginRef, find, installed
 from rlsim.loading.plugin_errors import blaming
 from rlsim.loading.settings import former_values, route, settings_of, special, values_of
 
@@ -127,7 +128,8 @@ def find_policy(given: Any, own: Iterable[PluginRef]) -> tuple[PluginRef, Plugin
         try:
             agent = find("agent", given, own)
         except InputError:
-            raise error from None
+            close = difflib.get_close_matches(str(given), [entry.name for entry in installed("agent")], 1)
+            raise (InputError(f"{error} Or did you mean the agent {close[0]}?") if close else error) from None
     agent.require_sound()
     if agent.cls.usual_policy is None:
         raise InputError(

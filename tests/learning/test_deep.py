@@ -114,6 +114,7 @@ def test_the_agents_of_tables_teach_a_network_too(agent):
         ("cartpole sac", 2, "needs continuous actions"),
         ("cartpole ucb --agent dqn", 2, "such as eg with hidden"),
         ("cartpole dqn bins=3", 2, "setting of eg's table"),
+        ("cartpole dqm", 2, "the agent dqn"),
         ("cartpole frozen", 2, "no usual policy"),
         ("slots eg --evaluate-every 10", 2, "no episodes"),
         ("cartpole pg --evaluate-episodes 3", 2, "--evaluate-every"),
