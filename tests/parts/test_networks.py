@@ -1,6 +1,6 @@
 """Networks, and the gradients of the agents that use them, against PyTorch."""
 
-import os
+import platform
 
 import numpy as np
 import pytest
@@ -234,7 +234,7 @@ def test_a_squashed_action_has_its_density_and_score(torch):
     assert_close(gradient, weights.grad)
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="it names other x86 processors")
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it names other x86 processors")
 @pytest.mark.parametrize("processor", ["haswell", "generic"])
 def test_the_bits_are_the_same_on_other_processors(processor):
     line = "run pendulum sac hidden=[17,70] warmup=20 minibatch=13 --steps 60 --seed 0"
