@@ -47,6 +47,7 @@ from rlsim.parts.returns import generalized_advantages as generalized_advantages
 from rlsim.parts.returns import root_mean_square as root_mean_square
 from rlsim.parts.returns import standardize as standardize
 from rlsim.parts.returns import standardizer as standardizer
+from rlsim.parts.returns import total_of as total_of
 from rlsim.parts.schedule import Schedule as Schedule
 from rlsim.parts.steps import empty_steps as empty_steps
 from rlsim.parts.steps import put_step as put_step

@@ -23,11 +23,8 @@ def is_finite(values: Array) -> bool:
 def norm(gradient: Array) -> float:
     """The Euclidean length. Raises if it is not finite, which is how a run that diverges stops."""
     total = 0.0
-    if gradient.dtype == np.float32:  # a network's, which is long: NumPy's order keeps eight sums going
-        total = float(np.square(gradient.astype(float)).sum())
-    else:
-        for element in gradient:
-            total += element * element
+    for element in gradient:
+        total += float(element) * float(element)
     if not total < math.inf:
         raise ValueError("learning has diverged: the gradient is no longer finite. Lower learning_rate")
     return sqrt(total)

@@ -52,6 +52,14 @@ def generalized_advantages(errors: Array, ended: Array, decay: float, envs: int 
             errors[step] += decay * errors[step + envs]
 
 
+def total_of(values: Array) -> float:
+    """Added in order. NumPy's own sum may round differently when it is compiled."""
+    total = 0.0
+    for value in values:
+        total += float(value)
+    return total
+
+
 def root_mean_square(values: Array) -> float:
     return norm(values) / sqrt(len(values))
 

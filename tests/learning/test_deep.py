@@ -41,6 +41,11 @@ def test_values_depend_on_neither_threads_runs_nor_mode(agent, caplog):
     assert not np.array_equal(alone.memory().weights, alone.memory(0).weights)
 
 
+@pytest.mark.parametrize(("agent", "settings"), [("sac", {"steps": 70}), ("ppo", {"rollout": 300, "steps": 700})])
+def test_a_long_minibatch_is_summed_alike_in_both_modes(agent, settings):
+    assert_same(*(small(agent, minibatch=300, interpret=mode, **settings) for mode in (False, True)))
+
+
 @pytest.mark.parametrize("keep", ["steps", "summary"])
 @pytest.mark.parametrize("agent", SMALL)
 def test_a_resume_refills_the_buffer_and_plays_nothing_again(agent, keep, monkeypatch):

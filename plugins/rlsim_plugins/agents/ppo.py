@@ -23,6 +23,7 @@ from rlsim.parts import (
     root_mean_square,
     standardize,
     together,
+    total_of,
 )
 
 
@@ -224,7 +225,7 @@ class ProximalPolicyOptimization(GradientAgent):
                 ratios[sample] = exp(logarithm)
             unclipped = ratios * advantage[rows]
             clipped = np.clip(ratios, 1 - self.clip_range, 1 + self.clip_range) * advantage[rows]
-            objective[0] = np.minimum(unclipped, clipped).sum()
+            objective[0] = total_of(np.minimum(unclipped, clipped))
             return np.where(unclipped <= clipped, share * unclipped, 0.0)  # ∇ ratio = ratio · ∇ ln π
 
         bonus = share * self.entropy_bonus

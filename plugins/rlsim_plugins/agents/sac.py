@@ -11,7 +11,7 @@ import numpy as np
 
 from rlsim import AUTO, Agent, Array, Auto, InputError, Rng, Step, hookimpl, setting
 from rlsim.math import exp, log
-from rlsim.parts import Activation, Network, OffPolicyAgent, Optimizer, Replay, SquashedGaussian, together
+from rlsim.parts import Activation, Network, OffPolicyAgent, Optimizer, Replay, SquashedGaussian, together, total_of
 
 
 class Notes(NamedTuple):
@@ -116,7 +116,7 @@ class SoftActorCritic(OffPolicyAgent):
         losses = together(lambda: train_and_ask(0), lambda: train_and_ask(1))
         gradient = self.policy_gradient(memory, actions, values, slopes, notes.temperature)
         self.policy_optimizer.update(gradient, notes.moments, notes.updates, self.learning_rate)
-        entropy = -float(actions.log_density.mean())
+        entropy = -total_of(actions.log_density) / len(rows)
         new_notes = notes._replace(
             temperature=self.tune_temperature(notes, entropy),
             updates=notes.updates + 1,
@@ -160,7 +160,7 @@ class SoftActorCritic(OffPolicyAgent):
         self.critic_optimizer.update(gradient, notes.critic_moments[twin], notes.updates, self.learning_rate)
         critic += gradient
         target += self.polyak * (critic - target)
-        return float((errors * errors).mean())
+        return total_of(errors * errors) / len(errors)
 
     def criticise(self, critic: Array, inputs: Array, values: Array, slopes: Array) -> None:
         """Fill in a critic's values, and their gradients by its inputs."""
