@@ -134,14 +134,14 @@ def _some(names: Sequence[str]) -> str:
     return "; ".join(names[:4]) + (f"; and {len(names) - 4:,} more" if len(names) > 4 else "")
 
 
-def _other_verdicts(ranked: Sequence[Scores], risk: float) -> Iterator[str]:
-    """Of the measures that are shown beside the chosen one."""
+def _other_verdicts(ranked: Sequence[Scores], risk: float, winner: Scores | None) -> Iterator[str]:
+    """Of the measures that are shown beside the chosen one, unless that has the same clear `winner`."""
     for name, words in ("regret", "the least regret"), ("steps_to_solve", "the fewest steps to solve it"):
         if any(getattr(one, name) is None or np.isnan(getattr(one, name)).any() for one in ranked):
             continue
         best, *others = sorted(ranked, key=lambda one: getattr(one, name).mean())
         gaps = (_gap_between(best, other)(getattr(best, name), getattr(other, name)) for other in others)
-        if others and all(gap.p_value < risk and gap.high < 0 for gap in gaps):
+        if others and best is not winner and all(gap.p_value < risk and gap.high < 0 for gap in gaps):
             yield f"{best.name} clearly has {words}. `measure={name!r}` ranks by that."
 
 
@@ -153,7 +153,7 @@ def _verdicts(ranked: Sequence[Scores], pairs: Sequence[Pair], risk: float, what
         yield f"The best in {what} is {pairs[0].first}."
     if level := [pair.second for pair in against_best if not pair.apart]:
         yield f"The data cannot tell {pairs[0].first} from: {_some(level)}. More runs may."
-    yield from (one for one in _other_verdicts(ranked, risk) if not (clear and one.startswith(f"{ranked[0].name} ")))
+    yield from _other_verdicts(ranked, risk, ranked[0] if clear else None)
     if any(not pair.apart and pair.final.low * pair.final.high > 0 for pair in pairs):
         yield (
             f"Among {math.comb(count, 2):,} possible pairs, an interval can miss 0 by chance, "

@@ -116,6 +116,11 @@ def methods_reached(
     return methods, names
 
 
+def is_built_in(module: str) -> bool:
+    """Whether it is rlsim's own, or one of the plugins that come with it."""
+    return module.partition(".")[0] in ("rlsim", "rlsim_plugins")
+
+
 def is_ours(value: Any) -> bool:
     return _home(value) == "rlsim"
 

@@ -186,9 +186,9 @@ def _store(code: Code, batched: Value, row: Value, value: Value, path: Value = N
 
 
 @compiles(rows.keep)
-def _keep(code: Code, batched: Value, row: Value, value: Value, path: Value, shared: Value = NULL) -> Value:
+def _keep(code: Code, batched: Value, row: Value, value: Value, path: Value) -> Value:
     changeable = any(isinstance(kind, Mutable) for kind in members(value.type))
-    return _store(code, batched, row, value, shared=shared) if changeable else NULL
+    return _store(code, batched, row, value) if changeable else NULL
 
 
 @compiles(parallel.together)

@@ -5,6 +5,7 @@ from pathlib import Path
 from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple, Self
 
+from rlsim.compiler.dependencies import is_built_in
 from rlsim.compiler.emitter import Raises, Value
 from rlsim.compiler.types import Constant
 
@@ -44,7 +45,7 @@ class Source(NamedTuple):
 
     @property
     def is_built_in(self) -> bool:
-        return self.module.partition(".")[0] in ("rlsim", "rlsim_plugins")
+        return is_built_in(self.module)
 
     @property
     def is_generator(self) -> bool:

@@ -116,10 +116,10 @@ def has_mutables(batched: Any) -> bool:
     return not isinstance(batched, np.ndarray)
 
 
-def keep(batched: Any, row: int, value: Any, path: str, shared: int | None = None) -> None:
+def keep(batched: Any, row: int, value: Any, path: str) -> None:
     """Store what was loaded, if it has a dict or a dataclass, which a plugin may have changed without returning it."""
     if has_mutables(batched):
-        store(batched, row, value, path, shared)
+        store(batched, row, value, path)
 
 
 def mask_of(masks: Array, row: int) -> Array:

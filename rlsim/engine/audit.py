@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rlsim.compiler.dependencies import members
+from rlsim.compiler.dependencies import is_built_in, members
 from rlsim.contract.errors import RunError
 from rlsim.contract.plugin import ROLES
 from rlsim.engine.doubts import NEVER
@@ -19,7 +19,7 @@ class DependentRuns(RunError):
 
 
 def _is_built_in(cls: type) -> bool:
-    return cls.__module__.partition(".")[0] in ("rlsim", "rlsim_plugins", "builtins")
+    return cls.__module__ == "builtins" or is_built_in(cls.__module__)
 
 
 def _changeable(plugin: Any) -> list[str]:

@@ -42,11 +42,13 @@ class Solution:
     @property
     def is_hidden(self) -> bool:
         """Whether some states look alike that call for different actions, so that no policy may reach the optimum."""
+        if self.policy:
+            return False
         shared: dict[bytes, Array] = {}
         for observation, greedy in zip(self.observations, self.greedy, strict=True):
             key = np.asarray(observation, np.float32).tobytes()
             shared[key] = shared.get(key, greedy) & greedy
-        return self.policy is None and not np.array(list(shared.values())).any(axis=1).all()
+        return not np.array(list(shared.values())).any(axis=1).all()
 
     def __str__(self) -> str:
         who = f"The policy {self.policy} has" if self.policy else "The best policy has"
@@ -84,9 +86,11 @@ def _probabilities(model: Model, problem: Problem, target: Target, run: int) -> 
             if rows[-1] is None:
                 raise InputError(f"{target.name} does not know its actions' probabilities. Try greedy=true.")
     policy = np.array(rows)
-    if not np.allclose((policy * model.allowed).sum(axis=1), 1, atol=1e-5) or not (policy >= 0).all():
+    permitted = policy * model.allowed
+    totals = permitted.sum(axis=1, keepdims=True)
+    if not np.allclose(totals, 1, atol=1e-5) or not (policy >= 0).all():
         raise InputError(f"The probabilities of {target.name} do not add up to 1 over the allowed actions.")
-    return np.asarray(policy * model.allowed / (policy * model.allowed).sum(axis=1, keepdims=True))
+    return np.asarray(permitted / totals)
 
 
 def _solve(

@@ -14,9 +14,9 @@ from rlsim.contract.spaces import Array
 from rlsim.loading.discovery import PluginRef, find, gather
 from rlsim.loading.plugin_set import prepared_policy
 from rlsim.loading.settings import route
-from rlsim.runs.experiment import find_recorded
 from rlsim.runs.planning import require_same_spaces
 from rlsim.runs.recording import At, Recording
+from rlsim.runs.trained import recorded_policy
 
 
 @attrs.frozen
@@ -37,23 +37,20 @@ def _is_recording(policy: Any) -> bool:
 
 def policy_ref(given: Any, plugins: Any) -> PluginRef:
     """The plugin of a recording's policy, or of a name, class or instance."""
-    if not _is_recording(given):
-        return find("policy", given, gather(plugins))
-    source = Recording(given, plugins)
-    if source.header.policy is None:
-        raise InputError(f"{source.path} was recorded from another program's loop, so it holds no policy.")
-    return find_recorded("policy", source.header.policy, gather(source.plugins), str(source.path))
+    if _is_recording(given):
+        return recorded_policy(Recording(given, plugins))
+    return find("policy", given, gather(plugins))
 
 
 def target_for(problem: Problem, given: Any, at: At, settings: Mapping[str, Any], plugins: Any) -> Target:
     """The policy of a recording with its memory before a step, or a new one by name, class or instance."""
-    ref = policy_ref(given, plugins)
+    source = Recording(given, plugins) if _is_recording(given) else None
+    ref = recorded_policy(source) if source else policy_ref(given, plugins)
     settings = route(settings, {"policy": ref.cls})
-    if not _is_recording(given):
+    if source is None:
         if at is not None:
             raise InputError("`at=` picks a step of the recording given with `policy=`, so that must be a file.")
         return Target(ref.name, prepared_policy(ref, settings, problem, trusted=True, frozen=True))
-    source = Recording(given, plugins)
     require_same_spaces(problem, source)
     policy = prepared_policy(ref, source.settings_at(at) | settings, problem, trusted=False, frozen=True)
     memory = source.saved_memory(at, range(source.runs))

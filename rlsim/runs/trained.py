@@ -16,11 +16,17 @@ from rlsim.contract.rng import POLICY, Rng, run_keys
 from rlsim.contract.rows import load
 from rlsim.contract.spaces import Array, Discrete, Group, Space
 from rlsim.engine.templates import Template, as_recorded
-from rlsim.loading.discovery import gather
+from rlsim.loading.discovery import PluginRef, gather
 from rlsim.loading.plugin_set import prepared_policy
 from rlsim.runs.experiment import find_recorded
 from rlsim.runs.explain import assess
 from rlsim.runs.recording import At, Recording
+
+
+def recorded_policy(recording: Recording) -> PluginRef:
+    if recording.header.policy is None:
+        raise InputError(f"{recording.path} was recorded from another program's loop, so it holds no policy.")
+    return find_recorded("policy", recording.header.policy, gather(recording.plugins), str(recording.path))
 
 
 def _flat(space: Space, value: Any) -> Array:
@@ -60,10 +66,7 @@ class TrainedPolicy:
 
     @classmethod
     def of(cls, recording: Recording, run: int, at: At) -> Self:
-        recorded = recording.header.policy
-        if recorded is None:
-            raise InputError(f"{recording.path} was recorded from another program's loop, so it holds no policy.")
-        ref = find_recorded("policy", recorded, gather(recording.plugins), str(recording.path))
+        ref = recorded_policy(recording)
         settings = recording.settings_at(at) | {"policy.greedy": False}
         policy = prepared_policy(ref, settings, recording.problem, trusted=False, frozen=True)
         keys = run_keys(recording.header.seed or 0, range(run, run + 1))
@@ -76,31 +79,31 @@ class TrainedPolicy:
             memory = recording.memory(at if isinstance(at, int) else None, run)
         return cls(policy, memory, recording.problem, ref.name, int(keys[0]))
 
-    def _given(self, observation: Any, allowed: Any) -> tuple[Any, Any, Array]:
+    def _observation(self, given: Any) -> Any:
         space = self.problem.observations
         row = spaces.zeros(space, 1)
         try:
-            row.reshape(-1)[:] = _flat(space, observation)
+            row.reshape(-1)[:] = _flat(space, given)
         except (ValueError, TypeError, KeyError):
-            names = (
-                f"one of {space.count}" if isinstance(space, Discrete) else ", ".join(spaces.element_names(space)[:12])
-            )
-            raise InputError(f"{observation!r:.200} is not one observation of this environment ({names}).") from None
-        mask = (
-            np.ones(self.problem.mask_size, np.uint8)
-            if allowed is None
-            else np.ravel(allowed).astype(bool).view(np.uint8)
-        )
-        if len(mask) != self.problem.mask_size or (
-            allowed is not None and not (self.problem.restricted and mask.any())
-        ):
-            wanted = f"{self.problem.mask_size} entries, not all 0" if self.problem.restricted else "none here"
+            names = ", ".join(spaces.element_names(space)[:12])
+            wanted = f"one of {space.count}" if isinstance(space, Discrete) else names
+            raise InputError(f"{given!r:.200} is not one observation of this environment ({wanted}).") from None
+        return load(row, 0)
+
+    def _mask(self, given: Any) -> Array:
+        problem = self.problem
+        if given is None:
+            return np.ones(problem.mask_size, np.uint8)
+        mask = np.ravel(given).astype(bool).view(np.uint8)
+        if not (problem.restricted and len(mask) == problem.mask_size and mask.any()):
+            wanted = f"{problem.mask_size} entries, not all 0" if problem.restricted else "none here"
             raise InputError(f"`allowed=` is the environment's mask of actions, which has {wanted}.")
-        return self.memory, load(row, 0), mask
+        return mask
 
     def _act(self, method: Any, observation: Any, allowed: Any) -> Any:
+        situation = self.memory, self._observation(observation), self._mask(allowed)
         with np.errstate(all="ignore"):
-            action, _ = method(*self._given(observation, allowed), Rng(self._key, next(self._calls), POLICY))
+            action, _ = method(*situation, Rng(self._key, next(self._calls), POLICY))
         return _shaped(self.problem.actions, iter(np.ravel(action).tolist()))
 
     def __call__(self, observation: Any = 0, allowed: Any = None) -> Any:
@@ -113,5 +116,6 @@ class TrainedPolicy:
 
     def explain(self, observation: Any = 0, allowed: Any = None) -> dict[str, Any]:
         """The policy's own scores, and if it picks among finitely many "choices", their "probabilities"."""
-        choices, probabilities, scores = assess(self.plugin, *self._given(observation, allowed))
+        situation = self.memory, self._observation(observation), self._mask(allowed)
+        choices, probabilities, scores = assess(self.plugin, *situation)
         return scores | ({} if probabilities is None else {"choices": choices, "probabilities": probabilities})
