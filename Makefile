@@ -20,7 +20,7 @@ versions: .venv/.$(EXTRAS)
 
 define try_versions
 	$(BIN)/uv venv --quiet --clear --python $(2) .venv-$(1)
-	$(BIN)/uv pip install --quiet --python .venv-$(1) --resolution $(3) '.[gymnasium,minari,parquet,onnx,dask]'
+	$(BIN)/uv pip install --quiet --python .venv-$(1) --resolution $(3) '.[gymnasium,minari,onnx,dask]'
 	$(BIN)/uv pip install --quiet --python .venv-$(1) pytest pytest-timeout pytest-xdist
 	.venv-$(1)/bin/pytest -n auto $(4)
 endef

@@ -10,7 +10,7 @@ import lazy_loader
 
 __getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
 __all__ = [
-    name for name in _names if name not in ("gymnasium", "math", "open", "parts", "scene")
+    name for name in _names if name not in ("gymnasium", "math", "open", "parts", "scene", "tables")
 ]  # some hide Python's own
 
 if hasattr(sys.modules.get("gymnasium"), "registry"):  # it has no entry points, so this is what adds rlsim/NAME-v0

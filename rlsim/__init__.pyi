@@ -2,12 +2,14 @@ from . import gymnasium as gymnasium
 from . import math as math
 from . import parts as parts
 from . import scene as scene
+from . import tables as tables
 from .analysis.comparison import compare as compare
 from .analysis.summary import info as info
 from .authoring.check import check as check
 from .authoring.scaffold import new as new
 from .contract.agent import Agent as Agent
 from .contract.agent import Step as Step
+from .contract.environment import Data as Data
 from .contract.environment import Environment as Environment
 from .contract.environment import KnownModel as KnownModel
 from .contract.environment import Outcome as Outcome
@@ -24,6 +26,7 @@ from .contract.settings import AUTO as AUTO
 from .contract.settings import Auto as Auto
 from .contract.settings import argument as argument
 from .contract.settings import attached as attached
+from .contract.settings import kept as kept
 from .contract.settings import options as options
 from .contract.settings import setting as setting
 from .contract.spaces import Array as Array
@@ -35,8 +38,10 @@ from .contract.spaces import Group as Group
 from .contract.spaces import Space as Space
 from .exact.solve import solve as solve
 from .interop.export import export as export
+from .interop.importing import import_log as import_log
 from .loading.listing import list_plugins as list_plugins
 from .offpolicy.evaluate import evaluate as evaluate
+from .offpolicy.learn import learn as learn
 from .render.plot import plot as plot
 from .render.replay import replay as replay
 from .render.report import report as report

@@ -14,11 +14,13 @@ _SAMPLE = 4000  # rewards of one action
 
 
 def _played(recording: Recording, run: int | None) -> Iterator[Array]:
-    """The actions in blocks, without the rows past a run's end."""
+    """The actions in blocks, without idle rows and those past a run's end."""
     lengths = recording.lengths[recording.pick_runs(run)]
-    for span, block in recording.blocks(["action"], run):
+    for span, block in recording.blocks(["action", *["reward"] * recording.header.idle_rows], run):
         actions = block["action"]
-        if span.stop <= lengths.min():
+        if "reward" in block:
+            yield actions[~np.isnan(block["reward"])]
+        elif span.stop <= lengths.min():
             yield actions.reshape(-1, *actions.shape[2:])
         else:
             yield actions[np.arange(span.start, span.stop)[:, None] < lengths]

@@ -36,10 +36,14 @@ def _describe_space(title: str, space: Space) -> Iterator[str]:
         yield f"  {name}: {one.low:g} to {one.high:g}{with_space(one.unit)}{typical}{circular}"
 
 
-def describe_problem(problem: Problem) -> Iterator[str]:
+def describe_spaces(problem: Problem) -> Iterator[str]:
     if problem.observations != Discrete(1):
         yield from _describe_space("Observation", problem.observations)
     yield from _describe_space("Action", problem.actions)
+
+
+def describe_problem(problem: Problem) -> Iterator[str]:
+    yield from describe_spaces(problem)
     ending = "never ends" if problem.endless else f"time limit {problem.time_limit or 'none'}"
     solved = "" if problem.solved is None else f", solved at a mean return of {problem.solved:g}"
     budget = f"{problem.episodes:,} episodes" if problem.episodes else f"{problem.steps:,} steps"
@@ -56,7 +60,7 @@ def describe_size(recording: Recording) -> str:
     episodes = f" and {counted(recording.episode_count, 'episode')}" if recording.episode_count else ""
     envs = f" of {recording.envs:,} environments" if recording.envs > 1 else ""
     seed = "" if recording.header.seed is None else f", seed {recording.header.seed}"
-    return f"{counted(int(recording.lengths.sum()), 'step')}{episodes} in {counted(recording.runs, 'run')}{envs}{seed}"
+    return f"{counted(int(recording.played.sum()), 'step')}{episodes} in {counted(recording.runs, 'run')}{envs}{seed}"
 
 
 def describe_settings(header: Header) -> Iterator[tuple[str, str, list[str]]]:

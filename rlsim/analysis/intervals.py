@@ -19,6 +19,8 @@ class Interval:
 
     def __format__(self, spec: str) -> str:
         spread = self.high - self.low
+        if spread == math.inf:
+            return f"{self.mean:,.6g} (95% interval {self.low:,.6g} to {self.high:,.6g})"
         decimals = max(0, min(9, 1 - math.floor(math.log10(spread)))) if spread > 1e-12 else None
         mean, low, high = (f"{x:,.6g}" if decimals is None else f"{x:,.{decimals}f}" for x in attrs.astuple(self))
         return mean if decimals is None else f"{mean} (95% interval {low} to {high})"
@@ -77,3 +79,11 @@ def student_bounds(mean: Any, variance: Any, third: Any, freedom: Any) -> tuple[
 
 def mean_interval(samples: Array) -> Interval:
     return Moments.of(samples).interval()
+
+
+def wilson_bounds(count: Any, share: Any) -> tuple[Any, Any]:
+    """The 95% interval of a share. Student's would have no width after a few equal rewards."""
+    weight = 1.959964**2 / np.maximum(count, 1)
+    centre = share + weight / 2
+    half = np.sqrt(weight * share * (1 - share) + weight**2 / 4)
+    return (centre - half) / (1 + weight), (centre + half) / (1 + weight)

@@ -49,7 +49,8 @@ def last_tenth(recording: Recording) -> int:
 def mean_a_step(recording: Recording, name: str, whole: bool = False) -> Array:
     """Over the last tenth, or the whole run."""
     first = 0 if whole else last_tenth(recording)
-    rates: Array = _sum_from(recording, name, first) / np.maximum(recording.lengths - first, 1)
+    steps = (recording.lengths - first) * (recording.played / np.maximum(recording.lengths, 1))
+    rates: Array = _sum_from(recording, name, first) / np.maximum(steps, 1)
     return rates
 
 

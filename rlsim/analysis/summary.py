@@ -141,12 +141,15 @@ def _lines(summary: Summary, recording: Recording) -> Iterator[str]:
         units = {"reward": with_space(problem.reward_unit)}
         numbers = ", ".join(f"{name} {value:,.4g}{units.get(name, '')}" for name, value in summary.recent.items())
         yield f"Mean a step over the last {summary.recent_steps:,} steps: {numbers}."
-    if not summary.steps:
+    if learned := recording.header.learned_from:
+        passes = f", in {learned.passes:,} passes" if learned.passes > 1 else ""
+        yield f"Its policy was trained on {learned}{passes}."
+    elif not summary.steps:
         yield "No steps have been recorded."
 
 
 def summarize(recording: Recording) -> Summary:
-    lengths, problem = recording.lengths, recording.problem
+    lengths, problem = recording.played, recording.problem
     rates = recording.total_rewards[lengths > 0] / lengths[lengths > 0]
     recent_steps, recent = _recent(recording)
     summary = Summary(

@@ -83,7 +83,7 @@ def rebuilt_memory(trial: Trial) -> None:
         raise Skipped("the memory holds a foreign object; define save() and load() to have it checked")
     for block in trial.reference.wide_transitions(0):
         steps = allocate_steps(plugins.problem, len(block))
-        fill_steps(steps, plugins.problem, block, slice(None))
+        fill_steps(steps, plugins.problem, block)
         for row, number in enumerate(block.steps):
             step = load_step(steps, row, plugins.problem.restricted)
             learn_from(step, learner(plugins.agent), notes, memory, 0, 0, trial.rng(number, AGENT))

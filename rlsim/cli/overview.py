@@ -24,12 +24,13 @@ def print_overview(recording: "Recording", as_json: bool, detailed: bool = False
             {**facts, **{field.name: getattr(summary, field.name) for field in summary.__attrs_attrs__}, **described}
         )
         return
-    names = " + ".join(plugin.name for plugin in header.plugins.values()) or "Another program's loop"
-    say(f"{names}: {describe_size(recording)}.")
+    names = " + ".join(plugin.name for plugin in header.plugins.values()) or header.provenance
+    size = describe_size(recording) if header.simulated or not header.plugins else header.provenance
+    say(f"{names if header.plugins else names[0].upper() + names[1:]}: {size}.")
     if detailed:
         say(*(" ".join([f"{kind:<12}", which, *settings]) for kind, which, settings in describe_settings(header)), "")
     say(summary, f"Recorded in {recording.path} ({recording.path.stat().st_size / 1e6:,.1f} MB).")
-    resumable = bool(header.plugins)
+    resumable = header.simulated
     if status == "live":
         say("It is still being written.")
     elif status == "killed":

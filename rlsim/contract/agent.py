@@ -47,6 +47,14 @@ class Agent(Plugin):
     policy_settings: ClassVar[Mapping[str, Any]] = {}
     learns: ClassVar[bool] = True  # False promises that the policy's memory never changes
 
+    # For `rlsim learn`: its defaults there, and the least steps to learn from, for which a log is gone through again.
+    log_settings: ClassVar[Mapping[str, Any]] = {}
+    log_steps: ClassVar[int] = 0
+
+    def is_off_policy(self) -> bool:
+        """Whether, with these settings, it learns soundly from the actions of any other policy."""
+        return False
+
     def start(self, rng: Rng) -> Any:
         """The starting notes. This is never compiled, so it may use any Python."""
         return ()

@@ -21,6 +21,13 @@ class Outcome(NamedTuple):
     info: tuple[float, ...] = ()  # in the order of `Problem.info`
 
 
+class Data(NamedTuple):
+    """What an environment has read from outside: the problem that it found there, and arrays with equally many rows."""
+
+    problem: Problem
+    arrays: Mapping[str, Any]
+
+
 class KnownModel(NamedTuple):
     """Its states are the Discrete observations."""
 

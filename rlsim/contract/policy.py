@@ -5,6 +5,7 @@ restricts them: see `masks`. Only `learn`, `ascend` and `adapt_to` change memory
 """
 
 import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -17,9 +18,17 @@ from rlsim.contract.rng import Rng
 from rlsim.contract.rows import load, mask_of, widened
 from rlsim.contract.sampling import random_argmax, sample_categorical
 from rlsim.contract.settings import attached, setting
-from rlsim.contract.spaces import Array
+from rlsim.contract.spaces import Array, Space, is_integer
 
 ROUNDING = 1e-4  # relative error of a probability; a model in float32 may not repeat its last digits
+IMPOSSIBLE_PROBABILITY = (
+    "cannot be the probability of an action that was taken. "
+    "Give a chance above 0 and at most 1, or a density: not a logarithm or a percentage."
+)
+
+
+def highest_probability(actions: Space) -> float:
+    return 1 + ROUNDING if is_integer(actions) else sys.float_info.max
 
 
 def choice_in(steps: Any, row: int) -> tuple[Any, Array, Any]:

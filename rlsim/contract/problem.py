@@ -36,6 +36,7 @@ class Problem:
     episodes: int | None = None  # … unless this is given
     # For a Gymnasium environment, its `id` and `options` as JSON, so that an export can say how to make it.
     registration: str | None = attrs.field(default=None, converter=attrs.converters.optional(str))
+    from_table: bool = False  # its features and actions go by their names, not by their order
 
     @endless.default
     def _bandits_never_end(self) -> bool:

@@ -16,7 +16,7 @@ class Declared:
     above: float | None = None
     at_least: float | None = None
     at_most: float | None = None
-    kind: Literal["setting", "argument", "options", "attached"] = "setting"
+    kind: Literal["setting", "argument", "options", "attached", "kept"] = "setting"
     formerly: Any = ...
 
 
@@ -66,3 +66,8 @@ def attached(default: Any = None) -> Any:
 def static() -> Any:
     """An int or a bool of one of rlsim's own parts that is compiled in, so that each value has its own machine code."""
     return attrs.field(metadata={"static": True})
+
+
+def kept() -> Any:
+    """The field of an environment that holds its `Data`. A recording keeps that, and hands it back here."""
+    return _field(None, Declared(kind="kept"), kw_only=True, repr=False, eq=False)

@@ -175,9 +175,9 @@ def as_columns(table: Block | Episodes, names: Any) -> dict[str, Array]:
     return columns | {f"{group}/{name}": values for name, values in zip(names, members, strict=True)}
 
 
-def fill_steps(steps: Any, problem: Problem, recorded: Any, rows: slice) -> None:
+def fill_steps(steps: Any, problem: Problem, recorded: Any) -> None:
     """Copy recorded transitions of shape (step, run, …) into `allocate_steps`, each run's to the start of its share."""
     for name, goal in steps._asdict().items():
         if (values := getattr(recorded, name)) is not None:
-            values = nearest(problem.observations, values[rows]) if name == "next_observation" else values[rows]
+            values = nearest(problem.observations, values) if name == "next_observation" else values
             goal.reshape(values.shape[1], -1, *goal.shape[1:])[:, : len(values)] = values.swapaxes(0, 1)

@@ -1,14 +1,16 @@
 """Decides which stages of a loop are compiled, and says why when a plugin cannot be."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from rlsim.compiler.context import INTERNAL
+from rlsim.compiler.context import INTERNAL, Doubted
 from rlsim.contract.errors import logger
 from rlsim.engine.trees import is_foreign
 
 if TYPE_CHECKING:
     from rlsim.compiler.program import Program
+
+T = TypeVar("T")
 
 
 class Participant(NamedTuple):
@@ -49,3 +51,14 @@ def warn_interpreted(who: str, causes: Sequence[str]) -> None:
         )
     else:
         logger.warning("%s runs interpreted, which is slower.%s", who[0].upper() + who[1:], listed)
+
+
+def in_python_if_doubted(work: Callable[[bool], T], interpret: bool, what: str) -> T:
+    """For a loop that can start again. `work` is told whether to interpret."""
+    try:
+        return work(interpret)
+    except Doubted as doubt:
+        why = str(doubt)
+    result = work(True)
+    warn_interpreted(what, [f"In one step, {why}"])
+    return result

@@ -43,7 +43,7 @@ class PluginError(RunError):
         self.wider = wider or {}
 
 
-def _wider_types(error: DtypeMismatch | ShapeMismatch, batched: Mapping[str, Any]) -> dict[str, Any]:
+def wider_types(error: DtypeMismatch | ShapeMismatch, batched: Mapping[str, Any]) -> dict[str, Any]:
     path = error.args[0]
     role = path.partition("/")[0]
     if role not in batched:
@@ -88,7 +88,7 @@ def plugin_error(
             who = "The fork"
             what = what.replace("its action", "the forced action")
     elif isinstance(error, DtypeMismatch | ShapeMismatch):
-        wider = _wider_types(error, batched)
+        wider = wider_types(error, batched)
         what = _mismatch(error)
     elif traceback.extract_tb(error.__traceback__)[-1].filename == loop_module.__file__:  # on taking a result apart
         what = f"it returned the wrong thing ({error}). {_RETURNS['action' if role == 'policy' else role]}"

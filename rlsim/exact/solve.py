@@ -70,7 +70,7 @@ def _as_seen(problem: Problem, observation: Any) -> Any:
 
 
 def _probabilities(model: Model, problem: Problem, target: Target, run: int) -> Array:
-    keys = run_keys(target.seed or 0, range(run, run + 1))
+    keys = run_keys((target.source.header.seed or 0) if target.source else 0, range(run, run + 1))
     memory = target.memory and {name: rows[run : run + 1] for name, rows in target.memory.items()}
     template = Template.of("policy", target.name, target.policy, int(keys[0]))
     if target.memory == {} and template.size:

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from rlsim.contract.errors import InputError, import_extra
-from rlsim.interop import tables
+from rlsim.interop import table_export
 from rlsim.interop.selection import numbered_blocks, pick
 from rlsim.runs.recording import Recording, Source
 from rlsim.storage.lock import output
@@ -28,14 +28,14 @@ class Exported:
 
 
 def _write_table(out: Path, recording: Recording, picked: dict[int, range], force: bool) -> None:
-    pieces = (tables.table(recording.problem, *one, recording.envs) for one in numbered_blocks(recording, picked))
+    pieces = (table_export.table(recording.problem, *one, recording.envs) for one in numbered_blocks(recording, picked))
     with output(out, _SUFFIXES, force, [recording.path]) as draft:
         assert draft is not None
         if out.suffix.lower() == ".csv":
-            tables.write_csv(draft, pieces)
+            table_export.write_csv(draft, pieces)
         else:
             described = zip(("rlsim.experiment", "rlsim.problem"), recording.header.as_json, strict=True)
-            tables.write_parquet(draft, pieces, dict(described))
+            table_export.write_parquet(draft, pieces, dict(described))
 
 
 def _write_policy(out: Path, recording: Recording, run: int, at: int | str | None, force: bool) -> None:

@@ -11,7 +11,7 @@ from rlsim.contract.masks import MaskLayout
 from rlsim.contract.spaces import Array
 from rlsim.interop.spaces import from_gymnasium, members_of
 
-_KEYS = ("action_mask", "action_masks")
+MASK_KEYS = ("action_mask", "action_masks")
 
 
 def _size(space: Any) -> int:
@@ -39,16 +39,16 @@ def _entries(space: Any, mask: Any) -> Array:
 
 
 class MaskReader:
-    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
-        self._space = env.action_space
-        self.size = _size(self._space)
-        self._env = env if env.has_wrapper_attr("action_masks") else None
+    def __init__(self, space: Any, env: gymnasium.Env[Any, Any] | None = None) -> None:
+        self._space = space
+        self.size = _size(space)
+        self._env = env if env is not None and env.has_wrapper_attr("action_masks") else None
 
     def find(self, observation: Any, info: dict[str, Any]) -> Any:
         """The mask as the environment gives it, or None."""
         for place in info, observation:
             if isinstance(place, dict):
-                for key in _KEYS:
+                for key in MASK_KEYS:
                     if key in place:
                         return place[key]
         if self._env is None:

@@ -1,4 +1,4 @@
-"""A network policy's greedy action as an ONNX model, which takes and gives values in the environment's own form."""
+"""A policy's greedy action as an ONNX model, which takes and gives values in the environment's own form."""
 
 import itertools
 import math
@@ -14,12 +14,16 @@ from rlsim.parts.heads.gaussian import Axis, Gaussian
 from rlsim.parts.heads.softmax import Softmax
 from rlsim.parts.heads.squashed import SquashedGaussian
 from rlsim.parts.inputs import Inputs
+from rlsim.parts.linear import LinearPolicy
 from rlsim.parts.matrices import RELU
 from rlsim.parts.network import Network
+from rlsim.parts.table import TablePolicy
+from rlsim.parts.table_values import TableValues
 from rlsim.runs.trained import TrainedPolicy
 
 _OPSET = 17
 _IR_VERSION = 8
+_UNTRIED = -1e38  # an action that was never tried comes after all others
 
 
 def _type_of(dtype: Any) -> int:
@@ -71,15 +75,23 @@ def _dtype(leaf: Any) -> Any:
     return np.int64 if isinstance(leaf, Discrete) else leaf.dtype
 
 
-def _inputs(graph: _Graph, space: Space, inputs: Inputs, statistics: Array) -> str:
+def _flat_inputs(graph: _Graph, space: Space, dtype: Any) -> str:
+    """A Discrete observation is one-hot."""
     parts = []
     for name, leaf, _ in leaves(space, "observation"):
-        given = graph.real(graph.input(name, _dtype(leaf), leaf.shape))
+        given = graph("Cast", graph.input(name, _dtype(leaf), leaf.shape), to=_type_of(dtype))
         flat = graph("Reshape", given, graph.constant([-1, leaf.size], np.int64))
-        parts.append(graph("Sub", flat, getattr(leaf, "start", 0)))
+        parts.append(graph("Sub", flat, graph.constant(getattr(leaf, "start", 0), dtype)))
     flat = graph("Concat", *parts, axis=1)
     if isinstance(space, Discrete):
-        return graph.real(graph("Equal", flat, np.arange(space.count)))
+        return graph("Cast", graph("Equal", flat, graph.constant(np.arange(space.count), dtype)), to=_type_of(dtype))
+    return flat
+
+
+def _inputs(graph: _Graph, space: Space, inputs: Inputs, statistics: Array) -> str:
+    flat = _flat_inputs(graph, space, np.float32)
+    if isinstance(space, Discrete):
+        return flat
     centre, gain, limit = inputs.as_affine(statistics)
     return graph.clip(graph("Mul", graph("Sub", flat, centre), gain), -limit, limit)
 
@@ -142,27 +154,57 @@ def _mode(graph: _Graph, outputs: str, head: Any, allowed: str | None) -> str:
     return _best_cell(graph, graph("Mul", outputs, [0, 1]) if head.is_binary else outputs, head.grid, allowed)
 
 
+def _linear_outputs(graph: _Graph, policy: LinearPolicy, memory: Any) -> str:
+    """In float64, as a feature may be a small change in a large number."""
+    inputs = graph(
+        "Sub", _flat_inputs(graph, policy.problem.observations, np.float64), graph.constant(memory.origin, np.float64)
+    )
+    weights = memory.fit.weights
+    intercepts = np.where(memory.visits > 0, weights[-1] if policy.bias else 0.0, _UNTRIED)
+    estimates = graph("MatMul", inputs, graph.constant(weights[: policy.inputs.size], np.float64))
+    return graph.real(graph("Add", estimates, graph.constant(intercepts, np.float64)))
+
+
+def _table_outputs(graph: _Graph, policy: TablePolicy, memory: Any) -> str:
+    values = np.vectorize(policy.estimate)(memory.visits, memory.values)
+    first = graph.constant(getattr(policy.problem.observations, "start", 0), np.int64)
+    states = graph("Sub", graph.input("observation", np.int64, ()), first)
+    return graph("Gather", np.where((memory.visits == 0) & policy.tries_all, _UNTRIED, values), states)
+
+
+def _scores(graph: _Graph, trained: TrainedPolicy) -> tuple[str, int]:
+    """What the greedy action follows from, and how many numbers that is."""
+    policy: Any = trained.plugin
+    owner = getattr(policy, "q", policy)
+    if isinstance(policy, LinearPolicy):
+        return _linear_outputs(graph, policy, trained.memory), trained.problem.choices
+    if isinstance(owner, TableValues) and isinstance(trained.problem.observations, Discrete):
+        return _table_outputs(graph, policy, trained.memory), policy.actions.count
+    if not isinstance(getattr(owner, "network", None), Network) or not hasattr(owner, "inputs"):
+        raise InputError(
+            f"This {trained.name} has no network to export. That takes pg, eg with hidden layers, a linear policy, or "
+            "a table of Discrete observations. In Python, recording.policy() gives any policy."
+        )
+    inputs = _inputs(graph, trained.problem.observations, owner.inputs, trained.memory.statistics)
+    return _outputs(graph, owner.network, trained.memory.weights, inputs), owner.network.layers[-1].outputs
+
+
 def model_of(trained: TrainedPolicy) -> bytes:
     policy: Any = trained.plugin
     problem = trained.problem
-    owner = getattr(policy, "q", policy)
-    if not isinstance(getattr(owner, "network", None), Network) or not hasattr(owner, "inputs"):
-        raise InputError(
-            f"This {trained.name} has no network to export. That takes pg, or eg with hidden layers. "
-            "In Python, recording.policy() gives any policy."
-        )
     graph = _Graph()
-    inputs = _inputs(graph, problem.observations, owner.inputs, trained.memory.statistics)
-    outputs = _outputs(graph, owner.network, trained.memory.weights, inputs)
+    outputs, count = _scores(graph, trained)
     allowed = graph.real(graph.input("allowed", np.int8, (problem.mask_size,))) if problem.restricted else None
-    if owner is policy:
-        flat = _mode(graph, outputs, policy.head, allowed)
-    else:
+    if isinstance(policy, LinearPolicy):
+        flat = _best_point(graph, _masked(graph, outputs, allowed), range(count))
+    elif hasattr(policy, "q"):
         flat = _best_cell(graph, outputs, policy.actions, allowed)
+    else:
+        flat = _mode(graph, outputs, policy.head, allowed)
     for name, leaf, place in leaves(problem.actions, "action"):
         part = graph("Add", graph.columns(flat, place.start, leaf.size), getattr(leaf, "start", 0))
         graph.output(name, part, _dtype(leaf), leaf.shape)
-    graph.output("outputs", outputs, np.float32, (owner.network.layers[-1].outputs,))
+    graph.output("outputs", outputs, np.float32, (count,))
     whole = helper.make_graph(graph.nodes, trained.name, graph.inputs, graph.outputs, graph.constants)
     versions = {"opset_imports": [helper.make_opsetid("", _OPSET)], "ir_version": _IR_VERSION}
     return bytes(helper.make_model(whole, producer_name="rlsim", **versions).SerializeToString())

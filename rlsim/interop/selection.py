@@ -42,5 +42,5 @@ def numbered_blocks(
         copies = [range(first, steps.stop, envs) for first in steps[: envs // steps.step]] if by_copy else [steps]
         for span in copies:
             for block in recording.transition_blocks(run, span):
-                numbers = np.arange(block.steps.start, block.steps.stop, block.steps.step)
+                numbers = block.step_numbers
                 yield block, order[np.searchsorted(places, numbers % envs * length + numbers, side="right") - 1]

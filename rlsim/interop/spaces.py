@@ -89,17 +89,21 @@ def to_gymnasium(space: Space) -> Any:
     return spaces.Box(low, high, space.shape, dtype)
 
 
-def problem_of(env: gymnasium.Env[Any, Any], **rules: Any) -> Problem:
-    """What a Gymnasium environment says about itself, with further `rules`."""
-    own: dict[str, Any] = {
+def rules_of(env: gymnasium.Env[Any, Any]) -> dict[str, Any]:
+    """The fields of a problem that a Gymnasium environment gives, but for its spaces."""
+    return {
         "time_limit": time_limit_of(env),
         "solved": env.spec.reward_threshold if env.spec else None,
         "registration": registration_of(env),
     }
+
+
+def problem_of(env: gymnasium.Env[Any, Any], **rules: Any) -> Problem:
+    """What a Gymnasium environment says about itself, with further `rules`."""
     return Problem(
         observations=from_gymnasium(env.observation_space, "x"),
         actions=from_gymnasium(env.action_space, "u"),
-        **own | rules,
+        **rules_of(env) | rules,
     )
 
 

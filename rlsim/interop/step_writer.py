@@ -2,24 +2,26 @@
 
 import atexit
 import contextlib
+import math
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rlsim.contract.errors import RunError
-from rlsim.contract.spaces import Array, zeros
 from rlsim.storage.columns import space_of
-from rlsim.storage.format import EPISODES, STEPS, step_bytes
+from rlsim.storage.format import step_bytes
 from rlsim.storage.header import Header
 from rlsim.storage.lock import write_lock
+from rlsim.storage.log_writer import LogWriter
 from rlsim.storage.publish import compact, new_recording
 from rlsim.storage.writer import Writer
 
 _FIELDS = "observation action probability reward terminated truncated next_observation allowed next_allowed".split()  # noqa: SIM905
-_EPISODE_FIELDS = ["run", "start", "length", "total_reward", "terminated", "final_observation", "final_allowed"]
+_REWARD = _FIELDS.index("reward")
 _TERMINATED = _FIELDS.index("terminated")
 _TRUNCATED = _FIELDS.index("truncated")
 _COMMIT_SECONDS = 0.4
@@ -29,6 +31,7 @@ _WAITING_STEPS = 4096
 
 class StepWriter:
     """A step is a tuple of `_FIELDS` and then its info. Observations and actions are flat.
+    A tick is one step of each copy of the environment, end to end.
 
     Only the writer's own thread touches the file, so an idle loop is committed
     too, and Ctrl-C never strikes in the middle of a write.
@@ -38,11 +41,9 @@ class StepWriter:
         self._problem = header.problem
         self._waiting: list[Any] = []  # steps end to end: a tuple for each would keep the garbage collector busy
         self._width = len(_FIELDS) + len(header.problem.info)
-        self._most = self._width * max(1, min(_WAITING_STEPS, _WAITING_BYTES // step_bytes(header)))
-        self._steps = self._started = 0
-        self._total_reward = self._episode_reward = 0.0
-        self._last_observation: Any = zeros(header.problem.observations)
-        self._last_allowed: Any = np.ones(header.problem.mask_size)
+        self._tick = self._width * header.envs
+        self._most = self._width * max(header.envs, min(_WAITING_STEPS, _WAITING_BYTES // step_bytes(header)))
+        self._log = LogWriter(header)
         self._wake = threading.Event()
         self._taken = threading.Event()
         self._stopping = False
@@ -50,7 +51,7 @@ class StepWriter:
         with contextlib.ExitStack() as stack:
             self._lock = stack.enter_context(write_lock(path, replace=force))
             with new_recording(self._lock, path, header) as empty:
-                empty.commit(0, self._runs(), final=True)
+                self._log.commit(empty, final=True)
             self._writer = Writer(self._lock.path, header)
             self._resources = stack.pop_all()
         self._thread = threading.Thread(target=self._work, name="rlsim-record", daemon=True)
@@ -61,8 +62,8 @@ class StepWriter:
     def path(self) -> Path:
         return self._writer.path
 
-    def add(self, step: tuple[Any, ...]) -> None:
-        self._waiting.extend(step)
+    def add(self, tick: Sequence[Any]) -> None:
+        self._waiting.extend(tick)
         while len(self._waiting) > self._most or self._failure:
             if self._failure or not self._thread.is_alive():
                 raise self._refusal()
@@ -70,10 +71,11 @@ class StepWriter:
             self._wake.set()
             self._taken.wait(_COMMIT_SECONDS)
 
-    def cut_short(self) -> None:
-        """Mark the latest step as truncated, unless it ended its episode."""
-        if self._is_open(self._waiting[-self._width :]):
-            self._waiting[_TRUNCATED - self._width] = True
+    def cut_short(self, copy: int) -> None:
+        """Mark a copy's latest step as truncated, unless it ended its episode."""
+        first = copy * self._width - self._tick
+        if self._is_open(self._waiting[first:][: self._width]):
+            self._waiting[first + _TRUNCATED] = True
 
     def stop(self) -> None:
         """Have the file closed, without waiting for it."""
@@ -93,7 +95,7 @@ class StepWriter:
 
     @staticmethod
     def _is_open(step: list[Any]) -> bool:
-        return bool(step) and not (step[_TERMINATED] or step[_TRUNCATED])
+        return bool(step) and not (step[_TERMINATED] or step[_TRUNCATED] or math.isnan(step[_REWARD]))
 
     def _work(self) -> None:
         try:
@@ -116,49 +118,25 @@ class StepWriter:
             self._append_waiting(final)
             if final or began >= due:
                 due = began + _COMMIT_SECONDS
-                if self._steps > self._writer.counts.steps:
-                    self._writer.commit(self._steps, self._runs(), final)
+                if self._log.steps > self._writer.counts.steps:
+                    self._log.commit(self._writer, final)
             self._taken.set()
 
     def _append_waiting(self, final: bool) -> None:
         count = len(self._waiting)  # more may arrive meanwhile
-        # Committed rows never change, so the latest step waits until it is known whether a reset cuts it short.
-        if count and not final and self._is_open(self._waiting[count - self._width : count]):
-            count -= self._width
+        latest = (self._waiting[first : first + self._width] for first in range(count - self._tick, count, self._width))
+        # Committed rows never change, so the latest tick waits until it is known whether a reset cuts it short.
+        if count and not final and any(map(self._is_open, latest)):
+            count -= self._tick
         if not count:
             return
         columns = [self._waiting[first : count : self._width] for first in range(self._width)]
         del self._waiting[:count]
-        steps = dict(zip([*_FIELDS, *(f"info/{name}" for name in self._problem.info)], columns, strict=True))
-        following = steps.pop("next_observation")
-        next_allowed = steps.pop("next_allowed")
-        ended = []
-        for row, reward in enumerate(steps["reward"]):
-            self._steps += 1
-            self._total_reward += reward  # one by one, as the engine adds
-            self._episode_reward += reward
-            if steps["terminated"][row] or steps["truncated"][row]:
-                outcome = self._episode_reward, steps["terminated"][row], following[row], next_allowed[row]
-                ended.append((0, self._started, self._steps - self._started, *outcome))
-                self._started = self._steps
-                self._episode_reward = 0.0
-        self._writer.append(STEPS, {name: values[:, None] for name, values in self._arrays(steps).items()})
-        if ended:
-            self._writer.append(
-                EPISODES, self._arrays(dict(zip(_EPISODE_FIELDS, zip(*ended, strict=True), strict=True)))
-            )
-        self._last_observation = following[-1]
-        self._last_allowed = next_allowed[-1]
-
-    def _arrays(self, columns: dict[str, Any]) -> dict[str, Array]:
-        arrays = {}
-        for name, values in columns.items():
-            if not name.endswith("allowed") or "/" in name:
-                arrays[name] = np.array(values, getattr(space_of(self._problem, name), "dtype", None))
+        steps = {}
+        for name, values in zip([*_FIELDS, *(f"info/{name}" for name in self._problem.info)], columns, strict=True):
+            if name not in ("allowed", "next_allowed"):
+                space = space_of(self._problem, name.removeprefix("next_"))
+                steps[name] = np.array(values, getattr(space, "dtype", None))
             elif self._problem.restricted:
-                arrays[name] = np.array(values, bool).view(np.uint8)
-        return arrays
-
-    def _runs(self) -> dict[str, Array]:
-        last = {"last_observation": [self._last_observation], "last_allowed": [self._last_allowed]}
-        return self._arrays({"length": [self._steps], "total_reward": [self._total_reward], **last})
+                steps[name] = np.array(values, bool).view(np.uint8)
+        self._log.append(self._writer, steps)

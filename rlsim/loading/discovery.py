@@ -42,6 +42,7 @@ class PluginRef:
     version: str = ""
     base: Any = None
     text: str | None = None  # of NAME:TEXT
+    data: Any = attrs.field(default=None, eq=False)  # that a recording keeps for it
 
     def require_sound(self) -> None:
         if mistake := lint(self.cls):

@@ -15,7 +15,7 @@ from rlsim.contract.problem import Problem
 from rlsim.contract.spaces import Discrete
 from rlsim.loading.discovery import PluginRef, find, installed
 from rlsim.loading.plugin_errors import blaming
-from rlsim.loading.settings import former_values, route, settings_of, special, values_of
+from rlsim.loading.settings import former_values, kept_field, route, settings_of, special, values_of
 
 
 @attrs.frozen
@@ -29,6 +29,12 @@ class PluginSet:
     @property
     def title(self) -> str:
         return " + ".join(ref.name for ref in self.refs.values())
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """The arrays that a recording must keep for the environment."""
+        field = kept_field(type(self.environment))
+        return dict(data.arrays) if field and (data := getattr(self.environment, field)) else {}
 
     @property
     def reports(self) -> dict[str, str]:
@@ -58,6 +64,8 @@ def instantiate(ref: PluginRef, settings: Mapping[str, Any], **attached: Any) ->
     values = {name: declared[name].accept(value, ref.name) for name, value in (values | given).items()}
     aliases = {field.name: field.alias for field in attrs.fields(ref.cls)}
     values = {aliases[name]: value for name, value in values.items()} | attached
+    if ref.data is not None and (field := kept_field(ref.cls)):
+        values[field] = ref.data
     with blaming(ref.role, ref.name):
         return ref.cls(**values) if ref.base is None else attrs.evolve(ref.base, **values)
 

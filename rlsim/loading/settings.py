@@ -71,7 +71,7 @@ def settings_of(cls: type) -> dict[str, Setting]:
         default: Any = field.default
         if hasattr(default, "factory"):
             default = attrs.NOTHING if default.takes_self else default.factory()
-        if field.init and declared(field).kind != "attached":
+        if field.init and declared(field).kind not in ("attached", "kept"):
             kind = hints.get(field.name, type(default) if isinstance(default, int | float | str) else Any)
             found[field.name] = Setting(field.name, refined(kind, default), default, declared(field))
     inherited = {field.name for field in attrs.fields(cls) if field.inherited}
@@ -81,6 +81,10 @@ def settings_of(cls: type) -> dict[str, Setting]:
 def special(cls: type, kind: str) -> str | None:
     """The name of the class's `argument` or `options` setting."""
     return next((name for name, setting in settings_of(cls).items() if setting.about.kind == kind), None)
+
+
+def kept_field(cls: type) -> str | None:
+    return next((field.name for field in attrs.fields(cls) if declared(field).kind == "kept"), None)
 
 
 def former_values(cls: type, role: str) -> dict[str, Any]:

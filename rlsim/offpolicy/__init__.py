@@ -1,5 +1,5 @@
-"""Off-policy evaluation: what a target policy would earn, judged from the recorded steps of a behavior policy.
+"""What logged steps say of other policies: `evaluate` estimates what one would earn, and `learn` trains one.
 
-`evaluate` is the way in. `replay` feeds the recording to `loop`, which asks both policies for their `probabilities`
-and adds each step to one of the `accumulators`. The `estimators` follow from those sums.
+`replay` feeds a recording to `loop`, which asks the target and the behavior policy for their `probabilities`, and gives
+each step its `weights`. `terms` adds those up, on a bandit with a `reward_model`, and the `estimators` follow.
 """

@@ -1,117 +1,118 @@
-"""Estimates a fixed policy's value from the steps of another, with intervals that allow for that one's learning."""
+"""Estimates and their 95% intervals, from the sums of `terms`. docs/off-policy.md names the methods."""
 
 import math
+from typing import NamedTuple
 
 import attrs
-from scipy import special
+import numpy as np
 
-from rlsim.analysis.intervals import Interval
-from rlsim.contract.math import clip
+from rlsim.analysis.intervals import Interval, student_bounds, wilson_bounds
+from rlsim.contract.problem import Problem
 from rlsim.contract.spaces import Array
-from rlsim.offpolicy import accumulators
-from rlsim.offpolicy.accumulators import ONE, PER_DECISION, ROBUST, SHARE, WEIGHT, WEIGHTED, Sums
-from rlsim.runs.recording import Recording
+from rlsim.offpolicy.terms import Terms
 
 # Each estimator is the sum of one term over the sum of another.
 ESTIMATORS = {
-    "importance_sampling": (WEIGHTED, SHARE),
-    "self_normalised": (WEIGHTED, WEIGHT),
-    "per_decision": (PER_DECISION, SHARE),
-    "doubly_robust": (ROBUST, SHARE),
+    "importance_sampling": ("weighted", "share"),
+    "self_normalised": ("weighted", "weight"),
+    "per_decision": ("per_decision", "share"),
+    "doubly_robust": ("robust", "share"),
 }
-# Standard errors on each side, in place of 1.96. A policy that learns chooses how much variance there is, given
-# the errors so far. A Brownian motion stays this close with 95% chance over a whole threefold range of its variance.
-_REACH = math.sqrt(2 * math.log(2 / 0.05))
+_FILLING = "self_normalised", "doubly_robust"  # these fill in for what the log lacks; the others count it as 0
+_CLEARLY = 3.0  # standard errors
 _ROUNDING = 1e-10  # relative error of the sums
 
 
-@attrs.frozen
-class Pooled:
-    """The sums of all runs together."""
+class Ratio(NamedTuple):
+    """Its error is the sum of `errors`, one for each group, to first order."""
 
-    products: Array
-    counts: Array
-    predicted: Array
-    rewards: tuple[float, float]  # the lowest and the highest
-    outcomes: tuple[float, float]
+    value: float
+    errors: Array
 
     @classmethod
-    def of(cls, sums: Sums) -> "Pooled":
-        lowest = sums.extremes.min(axis=0).tolist()
-        highest = sums.extremes.max(axis=0).tolist()
-        products, counts, predicted = (rows.sum(axis=0) for rows in (sums.products, sums.counts, sums.predicted))
-        return cls(products, counts, predicted, (lowest[0], highest[1]), (lowest[2], highest[3]))
+    def of(cls, terms: Terms, top: str, bottom: str) -> "Ratio":
+        if not (total := terms.total(bottom)) > 0:
+            return cls(math.nan, np.full(1, math.nan))
+        value = terms.total(top) / total
+        return cls(value, (terms.groups[top] - value * terms.groups[bottom]) / total)
 
-    def total(self, term: int) -> float:
-        return float(self.products[ONE, term])
+    def bounds(self, samples: float) -> tuple[float, float]:
+        if not samples >= 2:
+            return -math.inf, math.inf
+        variance = max(self.errors @ self.errors * samples / (samples - 1), (_ROUNDING * self.value) ** 2)
+        low, high = student_bounds(self.value, variance, np.sum(self.errors**3), samples - 1)
+        return float(low), float(high)
 
-    def squares(self, top: int, bottom: int, ratio: float) -> float:
-        """Σ (top - ratio · bottom)²."""
-        products = self.products
-        return max(
-            float(products[top, top] - 2 * ratio * products[top, bottom] + ratio**2 * products[bottom, bottom]), 0
-        )
+
+@attrs.frozen
+class Estimates:
+    terms: Terms
+    problem: Problem
+    discount: float
 
     @property
     def effective(self) -> float:
         """Kish's effective sample size, (Σ w)² / Σ w²."""
-        squares = float(self.products[WEIGHT, WEIGHT])
-        return self.total(WEIGHT) ** 2 / squares if squares else 0.0
+        squares = self.terms.total("squares")
+        return self.terms.total("weight") ** 2 / squares if squares else 0.0
+
+    @property
+    def mean_weight(self) -> Ratio:
+        return Ratio.of(self.terms, "weight", "share")
 
     @property
     def unseen(self) -> float:
         """The share of the target's behaviour that the log missed: weights average 1, and these fall clearly short."""
-        shortfall = self.total(SHARE) - self.total(WEIGHT)
-        clear = shortfall > _REACH * math.sqrt(self.squares(WEIGHT, SHARE, 1.0)) + 1e-9 * self.total(SHARE)
-        return shortfall / self.total(SHARE) if clear else 0.0
+        mean, errors = self.mean_weight
+        return 1 - mean if 1 - mean > _CLEARLY * math.sqrt(errors @ errors) + 1e-9 else 0.0
 
     @property
-    def lost(self) -> float:
-        """The share of the target's episodes that lead to a step that was left out."""
-        lost = float(self.counts[accumulators.LOST])
-        return lost / (lost + self.total(WEIGHT)) if lost else 0.0
+    def extremes(self) -> tuple[float, float]:
+        """The worst and the best that the target could earn, if each reward is within the range of those seen."""
+        if self.problem.bandit:
+            return (0.0, 1.0) if self.problem.binary_rewards else self.terms.rewards
+        steps = self.problem.time_limit or math.inf
+        horizon = steps if self.discount == 1 else (1 - self.discount**steps) / (1 - self.discount)
+        low, high = self.terms.rewards
+        return low * horizon if low < 0 else low, high * horizon if high > 0 else high
 
-    def predicted_squares(self, top: int, bottom: int, ratio: float) -> float:
-        """What a bandit's model expects of `squares`. It counts large weights that were possible but never drawn."""
-        spread, mean, square, noise = self.predicted.tolist()
-        if top == ROBUST:
-            return float(noise)
-        if bottom == WEIGHT:
-            return float(noise + square - 2 * ratio * mean + ratio**2 * spread)
-        return float(noise + square - ratio**2 * self.products[SHARE, SHARE])
+    @property
+    def limits(self) -> tuple[float, float]:
+        """What the value cannot lie beyond."""
+        return (-math.inf, math.inf) if self.problem.bandit and not self.problem.binary_rewards else self.extremes
 
+    def _reach(self, name: str) -> tuple[Ratio, Array]:
+        """An estimate, and how far below and above it the value may lie for reasons other than sampling error."""
+        ratio = Ratio.of(self.terms, *ESTIMATORS[name])
+        ends = np.full(2, ratio.value)
+        hits = self.terms.total("weighted") / (self.terms.total("weight") or 1)
+        if self.problem.binary_rewards and hits in (0, 1):  # rewards that all agree show no spread
+            ends = np.array(wilson_bounds(self.effective, hits))
+        if self.terms.lost:
+            ends += self.terms.lost * (np.array(self.terms.outcomes) - ends)
+        if self.unseen:
+            ends += self.unseen * (np.array(self.extremes) - ends * (name in _FILLING))
+        return ratio, np.array([min(ends[0] - ratio.value, 0), max(ends[1] - ratio.value, 0)])
 
-def value_limits(recording: Recording, sums: Pooled, discount: float) -> tuple[float, float]:
-    """What the value cannot lie beyond. For episodes, that takes each reward to be within the range of those seen."""
-    problem = recording.problem
-    if problem.bandit:
-        return (0.0, 1.0) if problem.binary_rewards else (-math.inf, math.inf)
-    steps = problem.time_limit or math.inf
-    horizon = steps if discount == 1 else (1 - discount**steps) / (1 - discount)
-    low, high = sums.rewards
-    return low * horizon if low < 0 else low, high * horizon if high > 0 else high
+    def value(self, name: str) -> Interval:
+        ratio, reach = self._reach(name)
+        if math.isnan(ratio.value):
+            return Interval(math.nan, *self.limits)
+        low, high = np.clip(ratio.bounds(self.effective) + reach, *self.limits).tolist()
+        return Interval(float(np.clip(ratio.value, *self.limits)) if name in _FILLING else ratio.value, low, high)
 
+    def logged(self) -> Interval:
+        """What the behavior policy earned."""
+        ratio = Ratio.of(self.terms, "outcome", "logged")
+        return Interval(ratio.value, *ratio.bounds(self.terms.total("logged")))
 
-def interval(sums: Pooled, top: int, bottom: int, unseen: float, limits: tuple[float, float]) -> Interval:
-    """Sampling error, and then the worst that the target's lost and unseen paths could do."""
-    total = sums.total(bottom)
-    if not total > 0:
-        return Interval(math.nan, *limits)
-    value = sums.total(top) / total
-    normalised = bottom == WEIGHT or top == ROBUST
-    value = clip(value, *limits) if normalised else value
-    if sums.effective < 2:
-        return Interval(value, *limits)
-    error = math.sqrt(max(sums.squares(top, bottom, value), sums.predicted_squares(top, bottom, value))) / total
-    error = max(error, _ROUNDING * abs(value))
-    reach = -float(special.stdtrit(sums.effective - 1, special.ndtr(-_REACH)))
-    ends = []
-    alike = sums.outcomes[0] == sums.outcomes[1] and math.isfinite(limits[1] - limits[0])
-    for side, outcome, limit in zip((-1, 1), limits if alike else sums.outcomes, limits, strict=True):
-        # As though one more sample had the most extreme outcome seen, since a few samples can agree by luck.
-        end = value + side * reach * math.hypot(error, max(side * (outcome - value), 0) / sums.effective)
-        end += side * sums.lost * max(side * (outcome - end), 0)
-        if unseen:  # normalising has already filled the gap with the estimate; the other estimators leave it empty
-            end += side * unseen * max(side * (limit - (end if normalised else 0)), 0)
-        ends.append(float(clip(end, *limits)))
-    return Interval(value, *ends)
+    def lift(self, name: str) -> Interval:
+        """The two estimates come from the same steps, so their errors are paired."""
+        target, reach = self._reach(name)
+        logged = Ratio.of(self.terms, "outcome", "logged")
+        lift = Ratio(target.value - logged.value, target.errors - logged.errors)
+        ends = np.array(lift.bounds(self.effective)) + reach + np.array([-1, 1]) * _ROUNDING * abs(logged.value)
+        lowest, highest = self.limits
+        spread = np.array(logged.bounds(self.terms.total("logged")))
+        possible = lowest - spread[1], highest - spread[0]
+        return Interval(self.value(name).mean - logged.value, *np.clip(ends, *possible).tolist())

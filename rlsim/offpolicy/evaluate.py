@@ -1,29 +1,26 @@
 """Estimates a fixed policy's value from a recording, or says why that cannot be done."""
 
 import math
-import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import attrs
-import numpy as np
 
 from rlsim.analysis.intervals import Interval
 from rlsim.contract.errors import InputError
-from rlsim.contract.policy import ROUNDING
-from rlsim.contract.spaces import Discrete, is_integer
+from rlsim.engine.compile_loop import in_python_if_doubted
 from rlsim.loading.values import share, step_or_best
-from rlsim.offpolicy import accumulators
-from rlsim.offpolicy.accumulators import ROBUST, SHARE, WEIGHT, Sums
-from rlsim.offpolicy.estimators import ESTIMATORS, Pooled, interval, value_limits
-from rlsim.offpolicy.replay import accumulate
+from rlsim.offpolicy.estimators import ESTIMATORS, Estimates, Ratio
+from rlsim.offpolicy.given import given_predictions, given_probabilities, is_table
+from rlsim.offpolicy.logger import has_drifted, require_plausible, require_probabilities
+from rlsim.offpolicy.overlap import require_unseen
+from rlsim.offpolicy.probabilities import Given
+from rlsim.offpolicy.replay import Weighing
 from rlsim.offpolicy.target import Target, target_for
+from rlsim.offpolicy.terms import Terms, bandit_terms, episode_terms
 from rlsim.runs.recording import Recording, Source
 
-_FLUKE = 1e-5  # the chance of refusing true probabilities
-_STAKES = 0.75 * 0.5 ** np.arange(24)
 _FEW = 30  # effective samples
-_MOST_MODEL_CELLS = 5_000_000
 
 
 @attrs.frozen(kw_only=True)
@@ -33,9 +30,13 @@ class Evaluation:
     estimate: float
     low: float
     high: float
+    lift: Interval  # the estimate less `logged`
+    logged: Interval  # what the behavior policy earned
     method: str
     measure: str
     estimates: dict[str, Interval]
+    direct_method: float | None  # what the reward model alone predicts
+    logger_learns: bool
     unit: str  # "step" or "episode"
     units: int
     effective_sample_size: float  # in units
@@ -46,154 +47,92 @@ class Evaluation:
     notes: list[str]
 
 
-def _accumulator(
-    recording: Recording, run: int | None, discount: float
-) -> accumulators.BanditAccumulator | accumulators.EpisodeAccumulator:
-    problem = recording.problem
-    runs = recording.pick_runs(run)
-    if not problem.bandit:
-        if not recording.episode_count:
-            raise InputError(
-                f"{recording.path} is no bandit and has no finished episode, so there is no return to estimate."
-            )
-        longest = max(int(block["length"].max()) for block in recording.episode_blocks(["length"]))
-        return accumulators.EpisodeAccumulator(
-            discount, 0 if recording.header.budget.episodes and recording.complete else longest
-        )
-    observations = problem.observations
-    states = observations.count if isinstance(observations, Discrete) else math.inf
-    return accumulators.BanditAccumulator(
-        accumulators.RowForEach(int(states))
-        if states * problem.choices * len(runs) < _MOST_MODEL_CELLS and problem.choices
-        else accumulators.OneRow(),
-        accumulators.RowForEach(problem.choices) if problem.choices else accumulators.OneRow(),
-        listed=problem.choices > 0,
-        most_spread=max(int(recording.lengths[runs.start : runs.stop].sum()) / _FEW, 10.0),
-    )
-
-
-def _notes(recording: Recording, target: Target, sums: Pooled, unseen: float, replayed: bool) -> Iterator[str]:
-    problem = recording.problem
-    if target.seed is not None and target.seed == recording.header.seed:
-        yield "The target learned under the log's own seed, so it has met this noise, and the estimate may flatter it."
-    if sums.effective < _FEW:
+def _notes(weighing: Weighing, found: Estimates) -> Iterator[str]:
+    recording = weighing.recording
+    if found.effective < _FEW:
         yield "The effective sample size is small. A longer log, or one from a policy nearer the target, would help."
-    if unseen:
-        yield f"About {unseen:.0%} of what the target does never shows in the log, which widens the intervals."
-    if sums.lost:
-        yield f"About {sums.lost:.2%} of the target's episodes lead to left-out steps, which widens the intervals."
-    if downweighted := int(sums.counts[accumulators.DOWNWEIGHTED]):
-        yield f"{downweighted:,} steps count for less, as the behavior policy would very seldom do as the target might."
-    if sums.counts[accumulators.UNSUPPORTED] and problem.bandit and problem.observations != Discrete(1):
-        yield "The value is that over the states of the steps that were used."
+    if found.unseen:
+        yield f"About {found.unseen:.0%} of what the target does never shows in the log, which widens the intervals."
+    if found.terms.lost:
+        yield f"About {found.terms.lost:.2%} of what the target does is in left-out steps, which widens the intervals."
     if any(key.startswith("environment.") for fork in recording.header.forks for key in fork.settings):
         yield "A fork changed the environment, so the value is an average of that before and after."
-    if not replayed:
+    if not weighing.replayed:
         yield "It was assumed that the behavior policy could always take every action that the target takes."
 
 
-def _require_probabilities(recording: Recording, run: int | None) -> None:
-    highest = 1 + ROUNDING if is_integer(recording.problem.actions) else sys.float_info.max
-    some = False
-    for steps, block in recording.blocks(["probability"], run):
-        probabilities = block["probability"]
-        impossible = (
-            (probabilities < 0) | (probabilities > highest) | ((probabilities == 0) & bool(recording.problem.choices))
-        )
-        if impossible.any():
-            row, column = np.argwhere(impossible)[0]
-            raise InputError(
-                f"In run {recording.pick_runs(run)[column]} at step {steps[row]:,}, {recording.path} gives its "
-                f"action the probability {probabilities[row, column]:g}, which cannot be. "
-                "Record probabilities, not logarithms or percentages."
-            )
-        some = some or bool((probabilities > 0).any())
-    if not some:
-        policy = recording.header.policy
-        why = f"its policy, {policy.name}, gives none" if policy else "none were recorded"
-        if not recording.steps:
-            why = "it has no steps"
-        raise InputError(
-            f"{recording.path} lacks the probabilities of its actions: {why}. "
-            "Use a log from a policy that has them, such as eg, pg or random."
-        )
-
-
-def _require_plausible(recording: Recording, sums: Sums) -> None:
-    """With true probabilities, each step's ratio is expected to be at most 1, however the behavior policy learns.
-
-    A bet on more than that then wins 1 / _FLUKE times its stake with a chance below _FLUKE (Ville's inequality). Its
-    winnings are bounded from below by Fan, Grama and Liu's inequality, which needs only these two sums.
-    """
-    excess, squares = sums.excess.sum(axis=0)
-    winnings = _STAKES * excess + (np.log1p(-_STAKES) + _STAKES) * squares
-    if winnings.max() > math.log(len(_STAKES) / _FLUKE):
-        raise InputError(
-            f"The probabilities in {recording.path} are too small to be those with which its actions were drawn: "
-            "the ratios of the target's to them must average 1, and are far above. "
-            "Record each action's probability as it was taken."
-        )
-
-
-def _evaluate(
-    recording: Recording, target: Target, run: int | None, discount: float, replayed: bool, interpret: bool
-) -> Evaluation:
-    _require_probabilities(recording, run)
-    by_run = accumulate(recording, run, target, _accumulator(recording, run, discount), replayed, interpret)
-    _require_plausible(recording, by_run)
-    sums = Pooled.of(by_run)
-    bandit = recording.problem.bandit
-    used, unsupported, unfinished, units = map(int, sums.counts[: accumulators.UNITS + 1])
+def _require_usable(weighing: Weighing, found: Estimates, estimate: Interval) -> None:
+    path, name = weighing.recording.path, weighing.target.name
+    used, unsupported = found.terms.counts["used"], found.terms.counts["unsupported"]
     if not used and not unsupported:
         raise InputError(
-            f"No step can be used: every episode of {recording.path} starts too near its run's end. Use a longer log."
+            f"No step can be used: every episode of {path} starts too near its run's end. Use a longer log."
         )
     if not used:
         raise InputError(
-            f"No step can be used: {'at every step' if bandit else 'in every episode'} of {recording.path}, "
-            f"{target.name} might take an action that the behavior policy could not. "
+            f"No step can be used: {'at every step' if found.problem.bandit else 'in every episode'} of {path}, "
+            f"{name} might take an action that the behavior policy could not. "
             "Use a log from a policy that explores, such as eg or random."
         )
-    # Where both policies list their chances, the predicted variance already stands for what was never drawn.
-    unseen = 0.0 if bandit and replayed and recording.problem.choices else sums.unseen
-    estimates = {
-        name: interval(sums, top, bottom, unseen, value_limits(recording, sums, discount))
-        for name, (top, bottom) in ESTIMATORS.items()
-        if bandit or top != ROBUST
-    }
-    method = "doubly_robust" if bandit else "self_normalised"
-    unit = recording.problem.reward_unit
-    if math.isnan(estimates[method].mean):
+    if math.isnan(estimate.mean):
         raise InputError(
-            f"No episode of {recording.path} is one that {target.name} could have played to its end. "
+            f"No episode of {path} is one that {name} could have played to its end. "
             "Use shorter episodes, a longer log, or a target nearer to the behavior policy."
         )
-    if sums.effective < 2 and estimates[method].high - estimates[method].low == math.inf:
+    if found.effective < 2 and estimate.high - estimate.low == math.inf:
         raise InputError(
-            f"Too few steps can be used to bound an estimate: {used:,} of those in {recording.path}, with an effective "
-            f"sample size of {sums.effective:.2g}. At {unsupported:,}, {target.name} might take an action "
+            f"Too few steps can be used to bound an estimate: {used:,} of those in {path}, with an effective "
+            f"sample size of {found.effective:.2g}. At {unsupported:,}, {name} might take an action "
             "that the behavior policy could not. Use a longer log, or one from a policy that explores more."
         )
-    measure = (
-        "mean reward{} a step"
-        if bandit
-        else "mean return{}" + (f", discounted by {discount:g}" if discount < 1 else "")
-    )
+
+
+def _measure(recording: Recording, discount: float) -> str:
+    unit = f" in {recording.problem.reward_unit}" if recording.problem.reward_unit else ""
+    if recording.problem.bandit:
+        return f"mean reward{unit} a step"
+    return f"mean return{unit}" + (f", discounted by {discount:g}" if discount < 1 else "")
+
+
+def _evaluate(weighing: Weighing, discount: float, predictions: Any) -> Evaluation:
+    recording = weighing.recording
+    bandit = recording.problem.bandit
+    if not bandit and not recording.episode_count:
+        raise InputError(
+            f"{recording.path} is no bandit and has no finished episode, so there is no return to estimate."
+        )
+    require_probabilities(recording, weighing.run, weighing.steps)
+    learns = recording.learns or has_drifted(recording, weighing.run, weighing.steps)
+
+    def add_up(interpret: bool) -> Terms:
+        own = attrs.evolve(weighing, interpret=interpret)
+        return bandit_terms(own, learns, predictions) if bandit else episode_terms(own, discount)
+
+    terms = in_python_if_doubted(add_up, weighing.interpret, f"the evaluation of {weighing.target.name}")
+    require_plausible(recording, *terms.excess)
+    found = Estimates(terms, recording.problem, discount)
+    estimates = {name: found.value(name) for name, (top, _) in ESTIMATORS.items() if top in terms.groups}
+    method = "doubly_robust" if bandit else "self_normalised"
+    _require_usable(weighing, found, estimates[method])
     return Evaluation(
         estimate=estimates[method].mean,
         low=estimates[method].low,
         high=estimates[method].high,
+        lift=found.lift(method),
+        logged=found.logged(),
         method=method,
-        measure=measure.format(f" in {unit}" if unit else ""),
+        measure=_measure(recording, discount),
         estimates=estimates,
+        direct_method=Ratio.of(terms, "direct", "share").value if bandit else None,
+        logger_learns=learns,
         unit="step" if bandit else "episode",
-        units=units,
-        effective_sample_size=sums.effective,
-        mean_weight=sums.total(WEIGHT) / sums.total(SHARE) if sums.total(SHARE) else math.nan,
-        steps_used=used,
-        steps_left_out=unsupported,
-        steps_unfinished=unfinished,
-        notes=list(_notes(recording, target, sums, unseen, replayed)),
+        units=terms.counts["units"],
+        effective_sample_size=found.effective,
+        mean_weight=found.mean_weight.value,
+        steps_used=terms.counts["used"],
+        steps_left_out=terms.counts["unsupported"],
+        steps_unfinished=terms.counts["steps"] - terms.counts["used"] - terms.counts["unsupported"],
+        notes=list(_notes(weighing, found)),
     )
 
 
@@ -203,6 +142,8 @@ def evaluate(
     *,
     at: int | str | None = None,
     run: int | None = None,
+    steps: slice | range | str | None = None,
+    predictions: Any = None,
     discount: float | None = None,
     assume_support: bool = False,
     interpret: bool = False,
@@ -213,15 +154,29 @@ def evaluate(
     """Estimate a fixed policy's mean reward a step on a bandit, or else its mean return, from logged steps alone.
 
     policy: a recording, for the policy that it learned; or a name, class or instance, for one that has learned nothing.
-        Further keywords, or `settings`, change its settings.
+        Further keywords, or `settings`, change its settings. Or a table or an array of each step's probabilities.
     at: use the recording's memory before this step, or its "best", not that at its end.
-    run: use only this run of the log.
+    run, steps: use only this run of the log, or only a slice of its steps.
+    predictions: a table or an array of each action's predicted reward at each step, in place of rlsim's own.
     discount: for the returns of episodes (1).
     assume_support: do not replay the log's policy, but trust that it could always do all that the target does.
     """
     recording = Recording(log, plugins)
+    picked = recording.pick_ticks(steps, run)
     discount = 1.0 if discount is None else share(discount, "discount")
     settings = {**(settings or {}), **more_settings}
-    known = plugins or getattr(policy, "plugins", recording.plugins)
-    target = target_for(recording.problem, policy, step_or_best(at), settings, known)
-    return _evaluate(recording, target, run, discount, not assume_support, interpret)
+    moment = step_or_best(at)
+    if not is_table(policy):
+        target = target_for(
+            recording.problem, policy, moment, settings, plugins or getattr(policy, "plugins", recording.plugins)
+        )
+    elif settings or at is not None:
+        raise InputError("A table of probabilities has no settings, and no `at=`.")
+    else:
+        given = given_probabilities(policy, recording, picked)
+        target = Target("the table", Given(problem=recording.problem), probabilities=given)
+    if target.source:
+        require_unseen(target.source, moment, recording, run, picked)
+    predicted = None if predictions is None else given_predictions(predictions, recording, picked)
+    replayed = recording.header.simulated and not assume_support
+    return _evaluate(Weighing(recording, run, picked, target, replayed, interpret), discount, predicted)

@@ -32,14 +32,14 @@ class MissingProbability(ValueError):
 
 @attrs.frozen(kw_only=True, eq=False)
 class ReplayLoop:
-    """For each step, the accumulator is given the ratio of the target's probability to the recorded one.
+    """For each step, `weights` is given the ratio of the target's probability to the recorded one.
 
     The ratio is NaN where the target might have done something that the behavior policy could not.
     """
 
     query: Any  # from `query_for`
     agent: Any  # from `learner`
-    accumulator: Any
+    weights: Any
     replayed: bool  # False if the behavior policy is only a stand-in
     restricted: bool
     forced_step: int
@@ -51,9 +51,11 @@ class ReplayLoop:
     target_memories: Any
     memories: Any
     notes: Any
-    sums: Any
+    episodes: Array  # those under way, with a row for each lane
 
     steps: Any  # a `Step` with as many rows for each run, one run after another
+    given: Array  # the target's probabilities for each of those, if a table gives them
+    results: Array
     cursor: Array
     answers: Array
     target_probs: Array
@@ -69,16 +71,22 @@ class ReplayLoop:
                 for step in range(tick, tick + self.copies):  # all copies act before any is learned from
                     self.cursor[STEP] = step
                     row = start + step
-                    self.ask_target(row)
-                    self.ask_behavior(row)
-                    sums = load(self.sums, self.lane(), run)
-                    self.accumulator.add(
-                        sums, self.step(row), self.ratio(row), self.target_probs, self.behavior_probs, left
-                    )
+                    if not math.isnan(self.steps.reward[row]):  # as in an idle row
+                        self.weigh(row, left)
                 for step in range(tick, tick + self.copies):
                     self.cursor[STEP] = step
                     self.learn(start + step)
         return stop
+
+    def weigh(self, row: int, left: int) -> None:
+        for action, probability in enumerate(self.given[row]):
+            self.target_probs[action] = probability
+        self.ask_target(row)
+        self.ask_behavior(row)
+        probabilities = self.target_probs, self.behavior_probs
+        self.weights.add(
+            self.episodes[self.lane()], self.step(row), self.ratio(row), *probabilities, left, self.results[row]
+        )
 
     def step(self, row: int) -> Step:
         return load_step(self.steps, row, self.restricted)

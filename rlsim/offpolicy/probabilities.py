@@ -19,7 +19,18 @@ from rlsim.parts.action_sets import GreedyProbabilities, action_set_of
 _PROBES = 8  # actions drawn from a target that has no list of them
 
 
-# These two, like `GreedyProbabilities`, fill in a policy's probability of each action of a set.
+# These three, like `GreedyProbabilities`, fill in a policy's probability of each action of a set.
+
+
+@attrs.frozen
+class Given(Policy):
+    """Stands in for a target whose probabilities come from a table, and are already filled in."""
+
+    def probability(self, memory: Any, observation: Any, allowed: Array, action: Any) -> float:
+        return math.nan
+
+    def fill(self, memory: Any, observation: Any, allowed: Array, rng: Rng, probabilities: Array) -> None:
+        pass
 
 
 @attrs.frozen
@@ -165,6 +176,8 @@ def has_density(policy: Policy, memory: Any, observation: Any) -> bool:
 
 
 def _filler(policy: Policy, action_set: Any, choices: Any) -> Any:
+    if isinstance(policy, Given):
+        return policy
     if policy.greedy:
         return GreedyProbabilities(policy, action_set)
     if defines(policy, "probabilities") and np.array_equal(policy.listed_actions(), choices):

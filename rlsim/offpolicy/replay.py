@@ -16,7 +16,7 @@ from rlsim.contract.rng import run_keys
 from rlsim.contract.rows import load
 from rlsim.contract.spaces import Array
 from rlsim.engine.buffers import allocate_steps, fill_steps
-from rlsim.engine.compile_loop import Participant, compile_loop, warn_interpreted
+from rlsim.engine.compile_loop import Participant, compile_loop
 from rlsim.engine.templates import Template
 from rlsim.loading.discovery import find, gather
 from rlsim.loading.plugin_errors import blaming, describe
@@ -27,6 +27,7 @@ from rlsim.offpolicy.target import Target
 from rlsim.runs.experiment import find_recorded
 from rlsim.runs.planning import for_runs
 from rlsim.runs.recording import Recording
+from rlsim.runs.transitions import Transitions
 from rlsim.storage.format import step_bytes
 
 _BUFFER_BYTES = 4 << 20
@@ -50,8 +51,6 @@ def _behavior(recording: Recording, step: int, replayed: bool) -> dict[str, tupl
     recorded = recording.header.plugins
     settings = recording.header.settings(step)
     try:
-        if not {"policy", "agent"} <= recorded.keys():
-            raise InputError("It was recorded from another program's loop.")
         own = gather(recording.plugins)
         acts, learns = (find_recorded(role, recorded[role], own, str(recording.path)) for role in ("policy", "agent"))
         policy = prepared_policy(acts, settings, problem, trusted=False, frozen=not learns.cls.learns)
@@ -77,20 +76,14 @@ def _starts(recording: Recording, runs: range, keys: Array, target: Target, repl
     return starts
 
 
-def _spans(recording: Recording, run: int | None, steps: Any, rows: int) -> Iterator[range]:
-    """Fill `steps` with one span after another. A fork always starts a new one."""
-    for block in recording.wide_transitions(run):
+def _pieces(recording: Recording, run: int | None, steps: range, rows: int) -> Iterator[Transitions]:
+    """Of at most so many rows. A fork always starts a new one."""
+    header = recording.header
+    for block in recording.wide_transitions(run, steps):
         span = block.steps
-        cuts = sorted(
-            {
-                *span[::rows],
-                *(recording.header.floor(fork.step) for fork in recording.header.forks if fork.step in span),
-                span.stop,
-            }
-        )
-        for start, stop in itertools.pairwise(cuts):
-            fill_steps(steps, recording.problem, block, slice(start - span.start, stop - span.start))
-            yield range(start, stop)
+        forks = (header.floor(fork.step) for fork in header.forks if fork.step in span)
+        for start, stop in itertools.pairwise(sorted({*span[::rows], *forks, span.stop})):
+            yield block.cut(slice(start - span.start, stop - span.start), range(start, stop))
 
 
 def _require_comparable(loop: ReplayLoop, roles: Mapping[str, Participant], recording: Recording) -> None:
@@ -115,7 +108,9 @@ def _explained(loop: ReplayLoop, target: Target, recording: Recording, runs: ran
     except Doubted:
         raise
     except MissingProbability:
-        raise InputError(f"{target.name} gives no probabilities for its actions, so it cannot be evaluated.") from None
+        raise InputError(
+            f"{target.name} gives no probabilities for its actions, so it cannot be evaluated. Try it with greedy=true."
+        ) from None
     except Exception as error:
         where = f"in run {runs[loop.cursor[RUN]]} at step {loop.cursor[STEP]}"
         if isinstance(error, ProbabilityMismatch):
@@ -126,58 +121,81 @@ def _explained(loop: ReplayLoop, target: Target, recording: Recording, runs: ran
         raise RunError(f"A plugin failed {where}: {describe(error)}.") from error
 
 
-def _accumulate(
-    recording: Recording, run: int | None, target: Target, accumulator: Any, replayed: bool, interpret: bool
-) -> Any:
-    runs = recording.pick_runs(run)
-    keys = run_keys(recording.header.seed or 0, runs)
-    batched = _starts(recording, runs, keys, target, replayed)
-    rows = recording.header.ceiling(max(1, _BUFFER_BYTES // (step_bytes(recording.header) * len(runs))))
-    steps = allocate_steps(recording.problem, rows * len(runs))
-    sums = accumulator.allocate(len(runs), recording.envs)
-    for span in _spans(recording, run, steps, rows):
-        forks = [fork for fork in recording.header.forks if recording.header.floor(fork.step) == span.start]
-        if forks or span.start == 0:
-            plugins = {"target": (target.name, target.policy), **_behavior(recording, span.start, replayed)}
-            roles = {role: Participant(name, plugin, batched[role]) for role, (name, plugin) in plugins.items()}
-            query = query_for(target.policy, roles["policy"].plugin)
-            loop = ReplayLoop(
-                query=query,
-                agent=learner(roles["agent"].plugin),
-                accumulator=accumulator,
-                replayed=replayed,
-                restricted=bool(recording.problem.restricted),
-                forced_step=next((fork.step for fork in forks if fork.action is not None), -1),
-                copies=recording.envs,
-                keys=keys,
-                lengths=recording.lengths[runs.start : runs.stop].copy(),
-                target_memories=batched["target"],
-                memories=batched["policy"],
-                notes=batched["agent"],
-                sums=sums,
-                steps=steps,
-                cursor=np.zeros(2, np.int64),
-                answers=np.zeros(3),
-                target_probs=np.zeros(query.size),
-                behavior_probs=np.zeros(query.size),
+@attrs.frozen
+class Weighing:
+    """Some steps of one run or all, whole ticks of them, set against a target."""
+
+    recording: Recording
+    run: int | None
+    steps: range
+    target: Target
+    replayed: bool
+    interpret: bool
+
+    @property
+    def runs(self) -> range:
+        return self.recording.pick_runs(self.run)
+
+    @property
+    def lengths(self) -> Array:
+        return self.recording.lengths[self.runs.start : self.runs.stop].clip(max=self.steps.stop)
+
+    def _loop(self, step: int, batched: Mapping[str, Any], **fields: Any) -> tuple[ReplayLoop, Any]:
+        """For the plugins at work from a step on, with the function that advances it."""
+        recording, target = self.recording, self.target
+        plugins = {"target": (target.name, target.policy), **_behavior(recording, step, self.replayed)}
+        roles = {role: Participant(name, plugin, batched[role]) for role, (name, plugin) in plugins.items()}
+        query = query_for(target.policy, roles["policy"].plugin)
+        forks = [fork for fork in recording.header.forks if recording.header.floor(fork.step) == step]
+        loop = ReplayLoop(
+            query=query,
+            agent=learner(roles["agent"].plugin),
+            replayed=self.replayed,
+            restricted=bool(recording.problem.restricted),
+            forced_step=next((fork.step for fork in forks if fork.action is not None), -1),
+            copies=recording.envs,
+            lengths=self.lengths,
+            target_memories=batched["target"],
+            memories=batched["policy"],
+            notes=batched["agent"],
+            cursor=np.zeros(2, np.int64),
+            answers=np.zeros(3),
+            target_probs=np.zeros(query.size),
+            behavior_probs=np.zeros(query.size),
+            **fields,
+        )
+        _require_comparable(loop, roles, recording)
+        return loop, loop.advance if self.interpret else compile_loop(loop, STAGES, roles).bind(loop)
+
+    def blocks(self, weights: Any) -> Iterator[tuple[Transitions, Array]]:
+        """Transitions, and what `weights` makes of each, of shape (step, run, …). The next overwrites them."""
+        recording, target, runs = self.recording, self.target, self.runs
+        if not states_probabilities(target.policy):
+            raise InputError(
+                f"{target.name} cannot be evaluated: it defines neither probability() nor probabilities()."
             )
-            _require_comparable(loop, roles, recording)
-            advance = loop.advance if interpret else compile_loop(loop, STAGES, roles).bind(loop)
-        with _explained(loop, target, recording, runs):
-            advance(span.start, span.stop)
-    return sums
-
-
-def accumulate(
-    recording: Recording, run: int | None, target: Target, accumulator: Any, replayed: bool, interpret: bool
-) -> Any:
-    """Add every step of one run or all to the accumulator, and return its sums, which have a row for each run."""
-    if not states_probabilities(target.policy):
-        raise InputError(f"{target.name} cannot be evaluated: it defines neither probability() nor probabilities().")
-    try:
-        return _accumulate(recording, run, target, accumulator, replayed, interpret)
-    except Doubted as doubt:
-        why = str(doubt)
-    sums = _accumulate(recording, run, target, accumulator, replayed, interpret=True)
-    warn_interpreted(f"the evaluation of {target.name}", [f"In one step, {why}"])
-    return sums
+        keys = run_keys(recording.header.seed or 0, runs)
+        batched = _starts(recording, runs, keys, target, self.replayed)
+        row_bytes = (step_bytes(recording.header) + 8 * weights.width) * len(runs)
+        rows = recording.header.ceiling(max(1, _BUFFER_BYTES // row_bytes))
+        buffers: dict[str, Any] = {
+            "steps": allocate_steps(recording.problem, rows * len(runs)),
+            "given": np.zeros((rows * len(runs), 0 if target.probabilities is None else recording.problem.choices)),
+            "results": np.zeros((rows * len(runs), weights.width)),
+            "episodes": np.zeros((len(runs) * recording.envs, weights.width)),
+        }
+        first = 0 if self.replayed or not recording.problem.bandit else self.steps.start
+        changes = {first, *(recording.header.floor(fork.step) for fork in recording.header.forks)}
+        for piece in _pieces(recording, self.run, range(first, self.steps.stop), rows):
+            span = piece.steps
+            fill_steps(buffers["steps"], recording.problem, piece)
+            if target.probabilities is not None:
+                buffers["given"][: len(span)] = target.probabilities[span.start : span.stop]
+            if span.start in changes:
+                loop, advance = self._loop(span.start, batched, weights=weights, keys=keys, **buffers)
+            results = buffers["results"].reshape(len(runs), rows, -1)[:, : len(span)].swapaxes(0, 1)
+            results[:] = 0.0
+            with _explained(loop, target, recording, runs):
+                advance(span.start, span.stop)
+            if (skipped := max(self.steps.start - span.start, 0)) < len(span):
+                yield piece.cut(slice(skipped, None), span[skipped:]), results[skipped:]

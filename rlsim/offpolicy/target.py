@@ -26,7 +26,8 @@ class Target:
     name: str
     policy: Policy
     memory: dict[str, Array] | None = None
-    seed: int | None = None  # under which it learned that memory
+    source: Recording | None = None  # of that memory
+    probabilities: Array | None = None  # for each step and action, if a table gives them
 
 
 def _is_recording(policy: Any) -> bool:
@@ -54,4 +55,4 @@ def target_for(problem: Problem, given: Any, at: At, settings: Mapping[str, Any]
     require_same_spaces(problem, source)
     policy = prepared_policy(ref, source.settings_at(at) | settings, problem, trusted=False, frozen=True)
     memory = source.saved_memory(at, range(source.runs))
-    return Target(ref.name, policy, memory, source.header.seed if memory else None)
+    return Target(ref.name, policy, memory, source if memory else None)

@@ -30,6 +30,7 @@ from rlsim.parts.learners import OffPolicyAgent as OffPolicyAgent
 from rlsim.parts.learners import require_linear as require_linear
 from rlsim.parts.learners import require_policy as require_policy
 from rlsim.parts.learners import variant as variant
+from rlsim.parts.linear import LinearPolicy as LinearPolicy
 from rlsim.parts.network import Activation as Activation
 from rlsim.parts.network import Linear as Linear
 from rlsim.parts.network import Network as Network
@@ -39,6 +40,7 @@ from rlsim.parts.normalizers import unknown_ranges as unknown_ranges
 from rlsim.parts.optimizer import Optimizer as Optimizer
 from rlsim.parts.optimizer import is_finite as is_finite
 from rlsim.parts.optimizer import norm as norm
+from rlsim.parts.regression import Regression as Regression
 from rlsim.parts.replay import Replay as Replay
 from rlsim.parts.replay import ReplayBuffer as ReplayBuffer
 from rlsim.parts.returns import ReturnSums as ReturnSums

@@ -1,5 +1,6 @@
 """The settings and checks that agents share."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
@@ -101,6 +102,12 @@ class OffPolicyAgent(DiscountingAgent):
     n_step: int = setting(1, "rewards that a target sums before it trusts a value", at_least=1)
 
     per_env: ClassVar[tuple[str, ...] | None] = ()
+    log_settings: ClassVar[Mapping[str, Any]] = {"n_step": 1, "warmup": 0}
+    log_steps: ClassVar[int] = 100_000
+
+    def is_off_policy(self) -> bool:
+        """A longer return is that of the policy that acted."""
+        return self.n_step == 1
 
     def prepare(self) -> Self:
         _ = self.replay_buffer  # refuses one that cannot fit

@@ -16,7 +16,7 @@ from matplotlib.rcsetup import cycler
 
 from rlsim.contract.errors import InputError
 from rlsim.contract.scene import COLOURS
-from rlsim.interop.tables import as_text
+from rlsim.interop.table_export import as_text
 from rlsim.runs.recording import Recording
 
 INK, GREY, FAINT, PAPER = (COLOURS[name][0] for name in ("ink", "grey", "faint", "paper"))

@@ -31,7 +31,7 @@ def commands(recording: Recording) -> list[str]:
     classes = plugin_classes(recording)
     stem = recording.path.stem.lstrip("-")
     names, settings = as_named(recording, -1)
-    if len(names) < 3 or header.seed is None:
+    if not header.simulated:
         return []
     own = ["--plugin", "FILE.py"] if any(not plugin.distribution for plugin in header.plugins.values()) else []
     if classes:  # a report is for others, who should not learn this machine's folders

@@ -17,7 +17,7 @@ _DRAWS = 4000
 
 def environment_with(recording: Recording, method: str, step: int) -> Environment | None:
     """The environment with the settings of a step, if it defines an optional method."""
-    if recording.header.seed is None:
+    if not recording.header.simulated:
         return None
     try:
         environment = recording.experiment.plugins_at(step).environment

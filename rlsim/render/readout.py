@@ -64,7 +64,7 @@ def _choices(clip: Clip, frames: list[int]) -> dict[int, dict[str, Any]]:
     recording = clip.recording
     steps = clip.transitions.steps[:_MOST_EXPLAINED]
     wanted = set(frames)
-    if recording.header.seed is None or not clip.explained:
+    if not recording.header.simulated or not clip.explained:
         return {}
     try:
         found = enumerate(explanations(recording, clip.transitions.run, steps))

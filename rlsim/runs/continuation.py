@@ -72,7 +72,7 @@ def _record_anew(again: Resimulation, recording: Recording, header: Header, step
         create(lock.draft, header, datasets_for(header, again.simulation), chunks=step_chunks)
         with deferring_signals() as stop, Writer(lock.draft, header) as writer, _refusing(recording):
             recorder = Recorder(again.simulation, writer, advance=again.advance)
-            recorder.commit(final=True)
+            recorder.begin()
             if not recorder.record(stop, until=step, snapshot=False):
                 raise Interrupted(f"Stopped while checking {recording.path}, which is unchanged.")
             again.advance_to(step)  # raises if the runs now end sooner

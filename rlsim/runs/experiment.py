@@ -1,10 +1,8 @@
 """A header together with the plugins that it names: all that it takes to simulate any step of any run."""
 
-import functools
 import hashlib
 import inspect
 from collections.abc import Iterable, Mapping
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,8 +10,8 @@ import attrs
 import numpy as np
 
 from rlsim.contract import spaces
+from rlsim.contract.environment import Data
 from rlsim.contract.errors import InputError
-from rlsim.contract.plugin import ROLES
 from rlsim.contract.problem import Problem
 from rlsim.contract.spaces import Array, Discrete, Space
 from rlsim.loading.discovery import PluginRef, find
@@ -21,24 +19,20 @@ from rlsim.loading.plugin_set import PluginSet, assemble
 from rlsim.loading.settings import values_of
 from rlsim.loading.source_hash import source_hash
 from rlsim.loading.values import texts_in
-from rlsim.storage.header import MOST_STEPS, Header, PluginRecord, jsonable
+from rlsim.storage.format import DATA
+from rlsim.storage.header import MOST_STEPS, Header, PluginRecord, jsonable, libraries
+from rlsim.storage.reader import Reader
 
 if TYPE_CHECKING:
     from rlsim.engine.simulation import Simulation
 
 
-@functools.cache
-def libraries() -> dict[str, str]:
-    return {name: version(name) for name in ("rlsim", "numpy", "numba", "h5py")}
+def plugin_record(ref: PluginRef, plugin: Any) -> PluginRecord:
+    return PluginRecord(ref.name, ref.distribution, ref.version, source_hash(ref.cls), values_of(plugin))
 
 
 def plugin_records(plugins: PluginSet) -> dict[str, Any]:
-    return {
-        role: PluginRecord(
-            ref.name, ref.distribution, ref.version, source_hash(ref.cls), values_of(getattr(plugins, role))
-        )
-        for role, ref in plugins.refs.items()
-    }
+    return {role: plugin_record(ref, getattr(plugins, role)) for role, ref in plugins.refs.items()}
 
 
 def as_action(space: Space, given: Any) -> Array:
@@ -95,11 +89,16 @@ class Experiment:
     _plugin_sets: dict[int, PluginSet] = attrs.field(factory=dict, eq=False)  # by fork index
 
     @classmethod
-    def recorded(cls, header: Header, own: Iterable[PluginRef], name: str) -> Self:
+    def recorded(cls, reader: Reader, own: Iterable[PluginRef]) -> Self:
         """Plugins are looked up by name, among `own` and those installed. Nothing that the file names is imported."""
-        if len(header.plugins) < len(ROLES) or header.seed is None:
-            raise InputError(f"{name} was recorded from another program's loop, so rlsim cannot simulate it.")
-        return cls(header, {role: find_recorded(role, plugin, own, name) for role, plugin in header.plugins.items()})
+        header = reader.header
+        if not header.simulated:
+            raise InputError(f"{reader.path} was {header.provenance}, so rlsim cannot simulate it.")
+        refs = {role: find_recorded(role, plugin, own, str(reader.path)) for role, plugin in header.plugins.items()}
+        if header.data_rows:
+            data = Data(header.problem, reader.read(DATA, reader.declared(DATA)))
+            refs["environment"] = attrs.evolve(refs["environment"], data=data)
+        return cls(header, refs)
 
     @property
     def seed(self) -> int:
@@ -184,7 +183,7 @@ class Experiment:
 
     def named_files(self) -> list[Path]:
         """The files that a plugin may read because a setting names them."""
-        return [Path(text) for text in texts_in(self.header.settings())]
+        return [Path(text) for text in texts_in([self.header.settings(), [ref.text for ref in self.refs.values()]])]
 
     def plugin_files(self) -> list[str]:
         """Those that define the plugins that are not installed."""

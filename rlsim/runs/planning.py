@@ -8,14 +8,14 @@ import numpy as np
 
 from rlsim.contract.errors import InputError
 from rlsim.contract.problem import Problem
-from rlsim.contract.spaces import Array, is_alike
+from rlsim.contract.spaces import Array, Discrete, Space, element_names, is_alike
 from rlsim.loading.discovery import gather
 from rlsim.loading.plugin_set import assemble, choose, classes_of
 from rlsim.loading.settings import former_values, route
-from rlsim.runs.experiment import Experiment, libraries, plugin_records
+from rlsim.runs.experiment import Experiment, plugin_records
 from rlsim.runs.recording import At, Recording
 from rlsim.runs.request import Request
-from rlsim.storage.header import Budget, Header
+from rlsim.storage.header import Budget, Header, libraries
 
 
 def draw_seed() -> int:
@@ -31,10 +31,21 @@ def checked_budget(steps: int | None, episodes: int | None, header: Header) -> B
     return Budget(steps and header.ceiling(steps), episodes)
 
 
+def _names(space: Space) -> list[str]:
+    return (
+        [space.label(at).lower() for at in range(space.count)] if isinstance(space, Discrete) else element_names(space)
+    )
+
+
 def require_same_spaces(problem: Problem, source: Recording) -> None:
+    by_name = problem.from_table and source.problem.from_table
+    like = " To give a log the columns, categories and actions of a recording, import it with `like=`." * by_name
     for name in ("observations", "actions"):
-        if not is_alike(getattr(problem, name), getattr(source.problem, name)):
-            raise InputError(f"{source.path} has other {name} than this environment, so its policy's memory is no use.")
+        ours, theirs = getattr(problem, name), getattr(source.problem, name)
+        if not is_alike(ours, theirs) or (by_name and _names(ours) != _names(theirs)):
+            raise InputError(
+                f"{source.path} has other {name} than this environment, so its policy's memory is no use.{like}"
+            )
 
 
 def for_runs(memory: dict[str, Array], runs: range) -> dict[str, Array]:
@@ -54,6 +65,7 @@ def _experiment(request: Request) -> Experiment:
         snapshot_every=request.snapshot_every,
         interpret=request.interpret,
         libraries=libraries(),
+        data_rows=max(map(len, plugins.data.values()), default=0),
         **plugin_records(plugins),
     )
     if request.evaluate_every:
@@ -96,7 +108,9 @@ def plan(request: Request) -> tuple[Experiment, dict[str, Array] | None]:
     if not memory:
         raise InputError(f"{source.path} holds no memory of its policy to start from.")
     origin = {"file": source.path.name, "step": step}
-    return experiment.with_header(origin=origin), for_runs(memory, range(request.runs))
+    return experiment.with_header(origin=origin, learned_from=source.header.learned_from), for_runs(
+        memory, range(request.runs)
+    )
 
 
 def inputs_of(request: Request, experiment: Experiment) -> list[Path]:

@@ -20,7 +20,16 @@ from rlsim.engine.simulation import Abandoned, Simulation, Sink
 from rlsim.runs.evaluation import Evaluator, require_evaluable
 from rlsim.storage import checkpoint
 from rlsim.storage.columns import blank, split_columns
-from rlsim.storage.format import EPISODES, EVALUATIONS, SNAPSHOTS, TOTALS, Dataset, next_summary_step, plugin_datasets
+from rlsim.storage.format import (
+    DATA,
+    EPISODES,
+    EVALUATIONS,
+    SNAPSHOTS,
+    TOTALS,
+    Dataset,
+    next_summary_step,
+    plugin_datasets,
+)
 from rlsim.storage.header import Header
 from rlsim.storage.writer import Writer
 
@@ -57,7 +66,8 @@ def datasets_for(header: Header, simulation: Simulation) -> list[Dataset]:
     """Those that depend on its plugins."""
     if header.evaluate_every:
         require_evaluable(simulation)
-    return plugin_datasets(header, simulation.plugins.reports, simulation.shard_snapshot(simulation.shards[0]))
+    plugins = simulation.plugins
+    return plugin_datasets(header, plugins.reports, simulation.shard_snapshot(simulation.shards[0]), plugins.data)
 
 
 def as_stored(block: StepBlock, problem: Problem) -> dict[str, Array]:
@@ -136,6 +146,11 @@ class Recorder:
             finish_writing()
         self.commit(final=True, snapshot=snapshot)
         return not is_going()
+
+    def begin(self) -> None:
+        """The first commit of a new file."""
+        self.writer.append(DATA, self.simulation.plugins.data)
+        self.commit(final=True)
 
     def commit(self, final: bool, snapshot: bool = True) -> None:
         """A `final` commit finishes every chunk, and takes the last snapshot if that is wanted."""

@@ -66,7 +66,7 @@ class Recording:
         from rlsim.loading.discovery import gather
         from rlsim.runs.experiment import Experiment
 
-        return Experiment.recorded(self.header, gather(self.plugins), str(self.path))
+        return Experiment.recorded(self.reader, gather(self.plugins))
 
     def summary(self) -> "Summary":
         """What was learned."""
@@ -98,6 +98,15 @@ class Recording:
         if steps is not None:
             picked = picked[step_range(steps)]
         return range(picked.start, max(picked.start, picked.stop))
+
+    def pick_ticks(self, steps: Any, run: int | None) -> range:
+        """At least one step. Those that all copies of the environment take together belong with the first of them."""
+        picked = self.pick_steps(steps, run)
+        if ticks := range(self.header.ceiling(picked.start), self.header.ceiling(picked.stop)):
+            return ticks
+        raise InputError(
+            f"There are no such steps: {self.path} has {len(self.pick_steps(None, run)):,}, numbered from 0."
+        )
 
     def pick_episode(self, which: int | str = "last", run: int = 0) -> tuple[int, range]:
         """The number and steps of an episode: "first", "last", "best", "worst", or a number.
@@ -222,8 +231,8 @@ class Recording:
         first = self.pick_steps(steps, run).start
         for block in self.wide_transitions(run, steps):
             rows = slice((first - block.steps.start) % stride, None, stride)
-            if block.steps[rows]:
-                yield block.cut((rows, 0), block.steps[rows])
+            if played := block.cut((rows, 0), block.steps[rows]).played():
+                yield played
 
     def transitions(self, run: int = 0, steps: slice | range | None = None, flat: bool = False) -> Transitions:
         """One run's (observation, action, reward, next observation) and more. With `flat`, as plugins see them."""
@@ -258,6 +267,9 @@ class Recording:
         starts = np.arange(self.envs)
         np.maximum.at(starts, table["start"] % self.envs, table["start"] + table["length"] * self.envs)
         begun = starts[starts < self.lengths[run]]
+        if self.header.idle_rows:
+            begun[np.isnan([self.column("reward", run, range(at, at + 1))[0] for at in begun])] += self.envs
+            begun = begun[begun < self.lengths[run]]
         lengths = -((begun - self.lengths[run]) // self.envs)
         return np.concatenate([table["start"], begun]), np.concatenate([table["length"], lengths])
 
@@ -275,6 +287,11 @@ class Recording:
         """The transitions of one episode. See `pick_episode`."""
         number, steps = self.pick_episode(which, run)
         return Episode(**attrs.asdict(self.transitions(run, steps, flat), recurse=False), number=number)
+
+    @property
+    def played(self) -> Array:
+        """Each run's steps, without its idle rows."""
+        return self.lengths - self.reader.read(RUNS, ["idle"])["idle"] if self.header.idle_rows else self.lengths
 
     @property
     def total_rewards(self) -> Array:
@@ -313,6 +330,14 @@ class Recording:
     @property
     def memory_fields(self) -> dict[str, Dataset]:
         return {name.partition("/")[2]: one for name, one in self.reader.declared(SNAPSHOTS, "policy").items()}
+
+    @property
+    def learns(self) -> bool:
+        """Whether its policy's memory changed as it went, or may have."""
+        if self.reader.snapshot_steps[-1:] != [self.steps] or not self.memory_fields:
+            return bool(self.memory_fields)
+        first, last = (self.reader.snapshot(at, range(1), "policy") for at in (0, self.reader.counts.snapshots - 1))
+        return any(first[name].tobytes() != last[name].tobytes() for name in first)
 
     def settings_at(self, at: At) -> dict[str, Any]:
         """Runs are at their best at different steps, so that has the settings of the last."""
@@ -382,7 +407,7 @@ class Recording:
         return str(self.path)
 
     def __repr__(self) -> str:
-        names = " + ".join(plugin.name for plugin in self.header.plugins.values()) or "another program's loop"
+        names = " + ".join(plugin.name for plugin in self.header.plugins.values()) or self.header.provenance
         return f"<Recording {self.path}: {names}, {self.runs:,} × {self.steps:,} steps>"
 
     def _repr_html_(self) -> str:

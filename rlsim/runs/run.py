@@ -95,7 +95,7 @@ def launch(request: Request, on_commit: OnCommit | None = None, audited: bool = 
                     experiment = experiment.with_header(fingerprint=experiment.fingerprint(simulation))
                     datasets = datasets_for(experiment.header, simulation)
                     with new_recording(lock, path, experiment.header, datasets, shard_runs) as writer:
-                        Recorder(simulation, writer).commit(final=True)
+                        Recorder(simulation, writer).begin()
                     path = record(lock, path, experiment, simulation, on_commit, audited)
                 break
             except PluginError as error:  # an int in the starting state turned into a float: start again with room

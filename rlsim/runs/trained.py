@@ -10,6 +10,7 @@ import numpy as np
 from rlsim.contract import spaces
 from rlsim.contract.errors import InputError
 from rlsim.contract.math import confine
+from rlsim.contract.names import category, column_name
 from rlsim.contract.policy import Policy, can_be_greedy
 from rlsim.contract.problem import Problem
 from rlsim.contract.rng import POLICY, Rng, run_keys
@@ -25,7 +26,7 @@ from rlsim.runs.recording import At, Recording
 
 def recorded_policy(recording: Recording) -> PluginRef:
     if recording.header.policy is None:
-        raise InputError(f"{recording.path} was recorded from another program's loop, so it holds no policy.")
+        raise InputError(f"{recording.path} was {recording.header.provenance}, so it holds no policy.")
     return find_recorded("policy", recording.header.policy, gather(recording.plugins), str(recording.path))
 
 
@@ -40,6 +41,18 @@ def _flat(space: Space, value: Any) -> Array:
     if np.isnan(numbers).any() or (spaces.is_integer(space) and np.any(numbers % 1)):
         raise ValueError
     return numbers - space.start if isinstance(space, Discrete) else numbers.astype(space.dtype)
+
+
+def _from_row(space: Space, row: Any) -> Any:
+    """The observation in a dict or a pandas Series, by the names of its columns."""
+    cells = {column_name(name): row[name] for name in row.keys()}  # noqa: SIM118
+    features = [one.name.partition("=") for one in space.elements]
+    for column, _, _ in features:
+        if column and column not in cells:
+            raise InputError(f"The row lacks the column {column!r}.")
+    if isinstance(space, Discrete):
+        return space.labels.index(category(cells[space.name])) if space.name else 0
+    return [category(cells[column]) == label if equals else cells[column] for column, equals, label in features]
 
 
 def _shaped(space: Space, numbers: Iterator[Any]) -> Any:
@@ -72,7 +85,7 @@ class TrainedPolicy:
         keys = run_keys(recording.header.seed or 0, range(run, run + 1))
         template = Template.of("policy", ref.name, policy, int(keys[0]))
         batched = template.allocate(1, as_recorded(recording.reader.snapshot_types))
-        if template.can_save(batched):
+        if template.can_save(batched) or at == "best":
             template.restore(batched, 1, recording.saved_memory(at, range(run, run + 1)))
             memory = load(batched, 0)
         else:
@@ -83,7 +96,10 @@ class TrainedPolicy:
         space = self.problem.observations
         row = spaces.zeros(space, 1)
         try:
-            row.reshape(-1)[:] = _flat(space, given)
+            by_name = self.problem.from_table and hasattr(given, "keys")
+            row.reshape(-1)[:] = _flat(space, _from_row(space, given) if by_name else given)
+        except InputError:
+            raise
         except (ValueError, TypeError, KeyError):
             names = ", ".join(spaces.element_names(space)[:12])
             wanted = f"one of {space.count}" if isinstance(space, Discrete) else names
@@ -109,6 +125,12 @@ class TrainedPolicy:
     def __call__(self, observation: Any = 0, allowed: Any = None) -> Any:
         """A policy that cannot be greedy acts as it always does. Ties are broken at random."""
         return self._act(self.plugin.likeliest if can_be_greedy(self.plugin) else self.plugin.act, observation, allowed)
+
+    def label(self, observation: Any = 0, allowed: Any = None) -> str:
+        """The greedy action of a Discrete space, in the problem's own words."""
+        if not isinstance(space := self.problem.actions, Discrete):
+            raise InputError("Only Discrete actions have labels. Call the policy itself.")
+        return space.label(self(observation, allowed) - space.start)
 
     def sample(self, observation: Any = 0, allowed: Any = None) -> Any:
         """An action drawn as in training."""

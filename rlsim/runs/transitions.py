@@ -28,7 +28,7 @@ class Transitions:
     """Arrays with a row for each step. Where an episode ends, `next_observation` is that episode's last."""
 
     run: int
-    steps: range
+    steps: Any  # a range, or where idle rows are left out, an array
     observation: Any = attrs.field(repr=False)
     action: Any = attrs.field(repr=False)
     probability: Array = attrs.field(repr=False)
@@ -44,13 +44,23 @@ class Transitions:
         return len(self.steps)
 
     @property
+    def step_numbers(self) -> Array:
+        steps = self.steps
+        return np.arange(steps.start, steps.stop, steps.step) if isinstance(steps, range) else np.asarray(steps)
+
+    def played(self) -> Self:
+        """Without idle rows."""
+        idle = np.isnan(self.reward)
+        return self.cut(~idle, self.step_numbers[~idle]) if idle.any() else self
+
+    @property
     def total_reward(self) -> float:
         return float(np.cumsum(self.reward)[-1]) if len(self) else 0.0  # in order, as the engine adds
 
     def _arrays(self) -> dict[str, Any]:
         return {name: one for name, one in attrs.asdict(self, recurse=False).items() if isinstance(one, np.ndarray)}
 
-    def cut(self, index: Any, steps: range) -> Self:
+    def cut(self, index: Any, steps: Any) -> Self:
         """Flat ones, with an index applied to each array."""
         arrays = {name: values[index] for name, values in self._arrays().items()}
         return attrs.evolve(
@@ -64,9 +74,11 @@ class Transitions:
             name: np.concatenate([getattr(one, name) for one in blocks]) for name in first._arrays()
         }
         info = {name: np.concatenate([block.info[name] for block in blocks]) for name in first.info}
-        return attrs.evolve(
-            first, steps=range(first.steps.start, blocks[-1].steps.stop, first.steps.step), info=info, **arrays
-        )
+        if all(isinstance(block.steps, range) for block in blocks):
+            steps: Any = range(first.steps.start, blocks[-1].steps.stop, first.steps.step)
+        else:
+            steps = np.concatenate([block.step_numbers for block in blocks])
+        return attrs.evolve(first, steps=steps, info=info, **arrays)
 
     def shaped(self, problem: Problem) -> Self:
         return attrs.evolve(

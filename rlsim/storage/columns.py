@@ -7,6 +7,7 @@ import numpy as np
 
 from rlsim.contract.problem import Problem
 from rlsim.contract.spaces import Array, Discrete, Space, flat_shape, leaves
+from rlsim.storage.header import Header
 
 
 def space_of(problem: Problem, column: str) -> Space | None:
@@ -21,8 +22,9 @@ def step_columns(problem: Problem) -> list[str]:
     return ["observation", *allowed, "action", "probability", "reward", "terminated", "truncated", *info]
 
 
-def run_columns(problem: Problem) -> list[str]:
-    return ["length", "total_reward", "last_observation", *(["last_allowed"] if problem.restricted else [])]
+def run_columns(header: Header) -> list[str]:
+    optional = {"last_allowed": header.problem.restricted, "idle": header.idle_rows}
+    return ["length", "total_reward", "last_observation", *(name for name, kept in optional.items() if kept)]
 
 
 def dataset_names(problem: Problem, column: str) -> list[str]:

@@ -59,7 +59,7 @@ def copy_start(
             for path, dataset in writer.datasets.items():
                 if table_of(path) != RUNS:
                     _copy_rows(reader, path, dataset, counts.rows(table_of(path), header))
-            writer.commit(steps, runs or reader.read_columns(RUNS, run_columns(header.problem)), final=True)
+            writer.commit(steps, runs or reader.read_columns(RUNS, run_columns(header)), final=True)
 
 
 @contextlib.contextmanager

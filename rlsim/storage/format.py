@@ -38,7 +38,8 @@ SNAPSHOTS = Table("snapshots", ("snapshot", "run"))
 EVALUATIONS = Table("evaluations", ("evaluation", "run"))
 EPISODES = Table("episodes", ("episode",))
 RUNS = Table("runs", ("run",))
-_TABLES = {table.name: table for table in (STEPS, TOTALS, SNAPSHOTS, EVALUATIONS, EPISODES, RUNS)}
+DATA = Table("data", ("row",))
+_TABLES = {table.name: table for table in (STEPS, TOTALS, SNAPSHOTS, EVALUATIONS, EPISODES, RUNS, DATA)}
 
 
 def table_of(path: str) -> Table:
@@ -75,6 +76,8 @@ class Counts(NamedTuple):
             return summary_rows(header, self.steps)
         if table == EVALUATIONS:
             return self.steps // header.evaluate_every if header.evaluate_every else 0
+        if table == DATA:
+            return header.data_rows
         return header.runs if table == RUNS else int(getattr(self, table.name))
 
 
@@ -175,13 +178,16 @@ def datasets(header: Header) -> list[Dataset]:
         *observed("episodes", "final_", "as the episode ended"),
         Dataset("runs/length", "i8", "number of steps"),
         Dataset("runs/total_reward", "f8", "sum of all rewards", notes=unit),
+        *([Dataset("runs/idle", "i8", "rows of steps in which a copy was only reset")] if header.idle_rows else []),
         *(_for_each_copy(one, header) for one in observed("runs", "last_", "after the last step")),
         Dataset("snapshots/step", "i8", "steps taken before the snapshot"),
         *(evaluations if header.evaluate_every else []),
     ]
 
 
-def plugin_datasets(header: Header, reports: Mapping[str, str], snapshot: Mapping[str, Array]) -> list[Dataset]:
+def plugin_datasets(
+    header: Header, reports: Mapping[str, str], snapshot: Mapping[str, Array], data: Mapping[str, Array]
+) -> list[Dataset]:
     """The datasets that depend on the plugins. `reports` gives the role that holds each number of an episode."""
     learning = [
         Dataset(EPISODES.path(f"learning/{name}"), "f8", f"the {role}'s number as the episode ended")
@@ -198,7 +204,10 @@ def plugin_datasets(header: Header, reports: Mapping[str, str], snapshot: Mappin
         for one in fields
         if header.evaluate_every and one.name.startswith("policy/")
     ]
-    return learning + fields + best
+    kept = [
+        Dataset(DATA.path(name), one.dtype, "what the environment read", one.shape[1:]) for name, one in data.items()
+    ]
+    return learning + fields + best + kept
 
 
 def step_bytes(header: Header) -> int:
@@ -225,6 +234,7 @@ def chunk_shape(dataset: Dataset, header: Header, chunk_runs: int) -> tuple[int,
         wanted = 1, *dataset.row(header.runs)
     else:
         rows = {EPISODES: min(1 << 16, 2048 * header.runs), RUNS: header.runs}.get(dataset.table, 16)
+        rows = min(header.data_rows, 1 << 16) if dataset.table == DATA else rows
         wanted = rows, *dataset.row(header.runs)
     shape = [max(1, length) for length in wanted]
     for axis in range(fixed_axes, len(shape)):

@@ -59,6 +59,21 @@ class Budget:
         return steps / self.steps if self.steps else 1.0
 
 
+@attrs.frozen
+class LearnedFrom:
+    """The logged steps that a policy's starting memory was learned from. `hashes` are enough to know them again."""
+
+    file: str
+    start: int
+    stop: int
+    passes: int
+    window: int  # the steps that a hash covers
+    hashes: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"steps {self.start:,} to {self.stop - 1:,} of {self.file}"
+
+
 @attrs.frozen(kw_only=True)
 class Header:
     """A file recorded from someone else's loop has no plugins, seed or budget."""
@@ -81,10 +96,25 @@ class Header:
     envs: int = attrs.field(default=1, validator=[ge(1), le(MOST_ENVS)])  # step s belongs to copy s mod envs
     evaluate_every: int | None = attrs.field(default=None, validator=optional(ge(1)))
     evaluate_episodes: int = attrs.field(default=10, validator=[ge(1), le(MOST_TEST_EPISODES)])
+    data_rows: int = attrs.field(default=0, validator=_COUNT)  # of what the environment read
+    idle_rows: bool = False  # a copy that is only being reset has a row of steps, whose reward is NaN
+    imported: str | None = None  # the name of the table or dataset that the steps came from
+    learned_from: LearnedFrom | None = None
 
     @property
     def plugins(self) -> dict[str, PluginRecord]:
         return {role: plugin for role in ROLES if (plugin := getattr(self, role))}
+
+    @property
+    def simulated(self) -> bool:
+        return len(self.plugins) == len(ROLES) and self.seed is not None
+
+    @property
+    def provenance(self) -> str:
+        """Where a file that rlsim did not simulate is from."""
+        if self.learned_from:
+            return f"learned from {self.learned_from.file}"
+        return f"imported from {self.imported}" if self.imported else "recorded from another program's loop"
 
     def settings(self, step: int = MOST_STEPS) -> dict[str, Any]:
         """Every setting in force at a step, by default the last, keyed `role.name`."""
@@ -129,6 +159,14 @@ class Header:
     @classmethod
     def from_json(cls, experiment: str, problem: str) -> "Header":
         return _converter().structure(json.loads(experiment) | {"problem": json.loads(problem)}, cls)
+
+
+@functools.cache
+def libraries(*others: str) -> dict[str, str]:
+    """Their versions, for a header."""
+    from importlib.metadata import version
+
+    return {name: version(name) for name in ("rlsim", "numpy", "numba", "h5py", *others)}
 
 
 def _exactly(value: Any, kind: type) -> Any:

@@ -207,7 +207,7 @@ class Reader:
     def snapshot_before(self, step: int) -> tuple[int, int]:
         """The index and step of the last snapshot that is not after a step."""
         if not self.snapshot_steps:
-            raise InputError(f"{self.path} has no snapshots: it was recorded from another program's loop.")
+            raise InputError(f"{self.path} has no snapshots: it was {self.header.provenance}.")
         index = max(0, bisect.bisect_right(self.snapshot_steps, step) - 1)
         return index, self.snapshot_steps[index]
 

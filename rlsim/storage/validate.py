@@ -18,7 +18,7 @@ from rlsim.storage.header import Header
 from rlsim.storage.superblock import require_sound_heap
 
 _BEST_RATIO = 1100  # deflate cannot shrink data further
-_PLUGINS_OWN = ("episodes/learning/", "snapshots/", "evaluations/policy/")
+_PLUGINS_OWN = ("episodes/learning/", "snapshots/", "evaluations/policy/", "data/")
 
 
 class Contents(NamedTuple):

@@ -13,7 +13,7 @@ from support import cli, cli_json
 
 import rlsim
 from rlsim.gymnasium import Record
-from rlsim.interop import tables
+from rlsim.interop import table_export
 from rlsim.runs import recording as recording_module
 from rlsim.storage import format
 
@@ -46,7 +46,7 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(format, "_CHUNK_ROW_BYTES", 500)
     monkeypatch.setattr("rlsim.storage.create._latest", {})  # its empty files have the usual chunks
     monkeypatch.setattr(recording_module, "_BLOCK_BYTES", 1)
-    monkeypatch.setattr(tables, "_ROW_GROUP_BYTES", 2000)
+    monkeypatch.setattr(table_export, "_ROW_GROUP_BYTES", 2000)
 
 
 @pytest.mark.parametrize("out", ["a.csv", "a.parquet"])

@@ -17,6 +17,9 @@ class Bandit(Agent):
         require_policy(self, ValuePolicy)
         return self
 
+    def is_off_policy(self) -> bool:
+        return self.problem.bandit
+
     def learn(self, notes: Any, memory: Any, step: Step, rng: Rng) -> tuple[Any, Any]:
         return notes, self.policy.learn(memory, step.observation, step.action, step.reward)
 

@@ -33,11 +33,15 @@ class DynaQ(DiscountingAgent):
 
     per_env = ()
     usual_policy = "eg"
+    log_steps = 200_000
 
     def prepare(self) -> Self:
         require_policy(self, ValuePolicy)
         require_linear(self, "dyna-q", tiles=False)
         return super().prepare()
+
+    def is_off_policy(self) -> bool:
+        return True
 
     def start(self, rng: Rng) -> Notes:
         shape = self.policy.states.count, self.policy.actions.count

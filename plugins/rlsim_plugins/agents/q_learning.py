@@ -16,12 +16,16 @@ class QLearning(DiscountingAgent):
 
     per_env = ()
     usual_policy = "eg"
+    log_steps = 1_000_000
 
     def prepare(self) -> "QLearning":
         require_policy(self, ValuePolicy)
         if self.double:
             require_linear(self, "double=true")
         return variant(super().prepare(), DoubleQLearning) if self.double else super().prepare()
+
+    def is_off_policy(self) -> bool:
+        return True
 
     def learn(self, notes: Any, memory: Any, step: Step, rng: Rng) -> tuple[Any, Any]:
         target = step.reward

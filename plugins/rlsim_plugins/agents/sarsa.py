@@ -68,6 +68,10 @@ class Sarsa(DiscountingAgent):
 
     per_env: ClassVar[Any] = ("waiting", "observation", "action", "reward", "trace")
     usual_policy = "eg"
+    log_steps = 1_000_000
+
+    def is_off_policy(self) -> bool:
+        return self.expected and self.n_step == 1 and not self.trace_decay
 
     def prepare(self) -> "Sarsa":
         require_policy(self, ValuePolicy)

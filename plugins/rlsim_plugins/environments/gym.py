@@ -41,7 +41,7 @@ class Session:
         bridge.seed_spaces(self.env, seed)
         self.flatten = bridge.flattener(self.env.observation_space, last=True)  # the engine checks the others
         self.unflatten = bridge.unflattener(self.env.action_space)
-        self.masks = bridge.MaskReader(self.env)
+        self.masks = bridge.MaskReader(self.env.action_space, self.env)
         self.info = bridge.InfoReader(info)
         self.observation: Any = None
         self.mask: list[Any] = []

@@ -33,7 +33,7 @@ Facts = dict[str, str]  # a recording's plugins under their roles, and its setti
 
 
 def unsuited(recording: Recording) -> str | None:
-    return None if recording.header.plugins else "it was recorded from another program's loop, so it has no settings"
+    return None if recording.header.simulated else f"it was {recording.header.provenance}, so nothing was swept"
 
 
 def _facts(recording: Recording) -> Facts:

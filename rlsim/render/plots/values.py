@@ -7,10 +7,10 @@ from typing import cast
 
 import numpy as np
 
-from rlsim.analysis.intervals import Moments
+from rlsim.analysis.intervals import Moments, wilson_bounds
 from rlsim.analysis.labels import with_unit
 from rlsim.analysis.tally import tally
-from rlsim.contract.spaces import Array, Discrete
+from rlsim.contract.spaces import Discrete
 from rlsim.render.axes import MOST_ACTIONS, place_actions
 from rlsim.render.chart import BLUE, ORANGE, Chart, PlotRequest
 from rlsim.render.ground_truth import true_means
@@ -28,14 +28,6 @@ def unsuited(recording: Recording) -> str | None:
     )
 
 
-def _wilson(visits: Array, shares: Array) -> tuple[Array, Array]:
-    """The 95% interval of a share. Student's would have no width after a few equal rewards."""
-    weight = 1.959964**2 / np.maximum(visits, 1)
-    centre = shares + weight / 2
-    half = np.sqrt(weight * shares * (1 - shares) + weight**2 / 4)
-    return (centre - half) / (1 + weight), (centre + half) / (1 + weight)
-
-
 def draw(request: PlotRequest, chart: Chart) -> None:
     key = {}
     for axes, recording, label in chart.panels(request):
@@ -45,7 +37,9 @@ def draw(request: PlotRequest, chart: Chart) -> None:
         means = np.where(visits > 0, means, np.nan)
         truth = true_means(recording, run)
         low, high = (
-            _wilson(visits, means) if recording.problem.binary_rewards else Moments(visits, means, squares).bounds()
+            wilson_bounds(visits, means)
+            if recording.problem.binary_rewards
+            else Moments(visits, means, squares).bounds()
         )
         places = place_actions(axes, space)
         size = 5 if space.count <= 30 else 2.5

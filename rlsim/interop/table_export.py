@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rlsim.contract.errors import InputError, import_extra
+from rlsim.contract.errors import InputError
 from rlsim.contract.problem import Problem
 from rlsim.contract.spaces import Array, Box, Discrete, Space, element_names, leaves
 from rlsim.runs.transitions import Transitions
@@ -52,7 +52,7 @@ def _space_columns(prefix: str, space: Space, flat: Array) -> Iterator[tuple[str
 
 def table(problem: Problem, block: Transitions, episodes: Array, envs: int) -> Table:
     """Columns in the recording's own types."""
-    steps = np.arange(block.steps.start, block.steps.stop, block.steps.step)
+    steps = block.step_numbers
     columns: list[tuple[str, Array]] = [
         ("run", np.full(len(block), block.run, np.int32)),
         ("step", steps),
@@ -103,8 +103,8 @@ def write_csv(path: Path, tables: Iterator[Table]) -> None:
 
 
 def write_parquet(path: Path, tables: Iterator[Table], metadata: dict[str, str]) -> None:
-    arrow = import_extra("pyarrow", "parquet")
-    parquet = import_extra("pyarrow.parquet", "parquet")
+    import pyarrow as arrow
+    from pyarrow import parquet
 
     def column(values: Array) -> object:
         flat = arrow.array(values.ravel())
