@@ -34,6 +34,8 @@ def _describe_space(title: str, space: Space) -> Iterator[str]:
         typical = f", typically {one.typical[0]:g} to {one.typical[1]:g}" if one.typical else ""
         circular = ", circular" if one.circular else ""
         yield f"  {name}: {one.low:g} to {one.high:g}{with_space(one.unit)}{typical}{circular}"
+    if space.size > _MOST:
+        yield f"  … and {space.size - _MOST:,} more"
 
 
 def describe_spaces(problem: Problem) -> Iterator[str]:

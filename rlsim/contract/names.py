@@ -9,7 +9,7 @@ _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)", re.ASCII)
 
 
 def _tidy(text: object) -> str:
-    return " ".join(unicodedata.normalize("NFC", str(text)).split())
+    return " ".join(unicodedata.normalize("NFC", str(text)).replace("\0", " ").split())
 
 
 def column_name(text: object) -> str:
@@ -32,6 +32,11 @@ def category(value: object) -> str:
         return label
     digits = f"{number:f}"
     return digits.rstrip("0").rstrip(".") if "." in digits else digits
+
+
+def likeness(label: str) -> str:
+    """What categories share that may be one, typed in two ways."""
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".,;")
 
 
 def feature_name(column: str, label: str) -> str:

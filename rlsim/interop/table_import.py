@@ -6,7 +6,6 @@ The spaces are only known after the last row. So the table is parsed once, into 
 import pickle
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any
 
@@ -179,13 +178,4 @@ class LoggedTable:
                 imported=Path(self._table.name).name,
                 libraries=libraries("pyarrow"),
             )
-            write_log(lock, shown, header, _ahead(self._steps(problem, spool, count)))
-
-
-def _ahead(items: Iterator[Any]) -> Iterator[Any]:
-    """Each is made while the one before it is used."""
-    with ThreadPoolExecutor(1, "rlsim-import") as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item
+            write_log(lock, shown, header, self._steps(problem, spool, count))

@@ -82,12 +82,14 @@ class Estimates:
         return (-math.inf, math.inf) if self.problem.bandit and not self.problem.binary_rewards else self.extremes
 
     def _reach(self, name: str) -> tuple[Ratio, Array]:
-        """An estimate, and how far below and above it the value may lie for reasons other than sampling error."""
+        """An estimate, and how far below and above it the value may lie beyond Student's interval."""
         ratio = Ratio.of(self.terms, *ESTIMATORS[name])
         ends = np.full(2, ratio.value)
         hits = self.terms.total("weighted") / (self.terms.total("weight") or 1)
-        if self.problem.binary_rewards and hits in (0, 1):  # rewards that all agree show no spread
-            ends = np.array(wilson_bounds(self.effective, hits))
+        is_share = self.problem.bandit and self.problem.binary_rewards and self.effective >= 2
+        if is_share and (hits in (0, 1) or name == "self_normalised"):  # where few rewards differ, they show no spread
+            beyond = np.subtract(wilson_bounds(self.effective, hits), ratio.bounds(self.effective))
+            ends += min(beyond[0], 0), max(beyond[1], 0)
         if self.terms.lost:
             ends += self.terms.lost * (np.array(self.terms.outcomes) - ends)
         if self.unseen:

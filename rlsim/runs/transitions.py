@@ -58,7 +58,8 @@ class Transitions:
         return float(np.cumsum(self.reward)[-1]) if len(self) else 0.0  # in order, as the engine adds
 
     def _arrays(self) -> dict[str, Any]:
-        return {name: one for name, one in attrs.asdict(self, recurse=False).items() if isinstance(one, np.ndarray)}
+        fields = attrs.asdict(self, recurse=False)
+        return {name: one for name, one in fields.items() if isinstance(one, np.ndarray) and name != "steps"}
 
     def cut(self, index: Any, steps: Any) -> Self:
         """Flat ones, with an index applied to each array."""

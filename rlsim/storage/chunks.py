@@ -4,6 +4,7 @@ A finished chunk is a zlib stream, which any HDF5 reader inflates. A part-filled
 raw: rewriting it in place then never disturbs the rows that are committed. Its unused end holds their checksum.
 """
 
+import functools
 import itertools
 import math
 import struct
@@ -63,6 +64,17 @@ def _is_noise(chunk: Array, data: Any) -> bool:
     return len(isal_zlib.compress(sample, 1)) > 0.6 * _SAMPLE
 
 
+def _is_constant(chunk: Array, data: Any) -> bool:
+    words = data.view(f"u{min(chunk.itemsize, 8)}")
+    return bool(np.all(words[:: len(words) // 64 + 1] == words[0]) and words.min() == words.max())
+
+
+@functools.lru_cache(16)
+def _repeated(value: bytes, count: int) -> bytes:
+    """Many columns never change, such as a probability of 0.5."""
+    return bytes(isal_zlib.compress(value * count, 1))
+
+
 def encode(chunk: Array, filled: int, final: bool) -> tuple[Any, int]:
     """The bytes and filter mask for a chunk whose first `filled` rows count. The other rows are overwritten."""
     data = _bytes(chunk)
@@ -71,6 +83,8 @@ def encode(chunk: Array, filled: int, final: bool) -> tuple[Any, int]:
         _TRAILER.pack_into(data, len(data) - _TRAILER.size, used, isal_zlib.crc32(data[:used]))
         return data, RAW
     data[used:] = 0
+    if _is_constant(chunk, data):
+        return _repeated(data[: chunk.itemsize].tobytes(), chunk.size), DEFLATED
     if used == len(data) and _is_noise(chunk, data):
         return _stored(data), DEFLATED
     return isal_zlib.compress(data, 1), DEFLATED

@@ -4,6 +4,7 @@ A chunk row is the chunks that share their rows.
 """
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -121,21 +122,23 @@ class DatasetWriter:
         except (RuntimeError, OSError):  # not written yet
             return 0
 
-    def append(self, rows: Array) -> None:
+    def append(self, rows: Array, call: Callable[..., Any] = operator.call) -> None:
         """Add rows. Those that do not fill a chunk row wait for `flush`."""
         while len(rows):
             used = self.rows % self.chunk_rows
             start = self.rows - used
             taken = rows[: self.chunk_rows - used]
             if len(taken) == self.chunk_rows:
-                self.put(start, taken, self.chunk_rows, final=True)
+                call(self.put, start, taken, self.chunk_rows, final=True)
             else:
                 if self._pending is None:
                     self._pending = np.zeros((self.chunk_rows, *self.row), self.dtype)
-                    self._pending[:used] = self.read(range(start, self.rows))
+                    if used:
+                        self._pending[:used] = self.read(range(start, self.rows))
                 self._pending[used : used + len(taken)] = taken
                 if used + len(taken) == self.chunk_rows:
-                    self.put(start, self._pending, self.chunk_rows, final=True)
+                    call(self.put, start, self._pending, self.chunk_rows, final=True)
+                    self._pending = None
             self.rows = self.rows + len(taken)
             rows = rows[len(taken) :]
 

@@ -1,8 +1,11 @@
 """Writes steps that rlsim did not play as one run, and works out its episodes and totals."""
 
-import contextlib
-from collections.abc import Iterator, Mapping
+import collections
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +17,12 @@ from rlsim.storage.lock import WriteLock
 from rlsim.storage.publish import new_recording
 from rlsim.storage.writer import Writer
 
+_WAITING = 32  # chunks
+
 
 class LogWriter:
-    def __init__(self, header: Header) -> None:
+    def __init__(self, header: Header, call: Callable[..., Any] = operator.call) -> None:
+        self._call = call
         self._header = header
         self._observed = ["observation", *(["allowed"] if header.problem.restricted else [])]
         self.steps = self._idle = 0
@@ -33,7 +39,7 @@ class LogWriter:
         played = ~np.isnan(steps["reward"])
         rewards = np.where(played, steps["reward"], 0.0)
         ended = (steps["terminated"] | steps["truncated"]) != 0
-        writer.append(STEPS, {name: steps[name][:, None] for name in step_columns(header.problem)})
+        writer.append(STEPS, {name: steps[name][:, None] for name in step_columns(header.problem)}, self._call)
         if ended.any() or not header.problem.endless:
             writer.append(EPISODES, self._episodes(steps, ended, played, rewards))
         self.steps += len(rewards)
@@ -74,8 +80,17 @@ class LogWriter:
 
 def write_log(lock: WriteLock, shown: Path, header: Header, blocks: Iterator[Mapping[str, Array]]) -> None:
     """The file appears once it is whole."""
-    log = LogWriter(header)
-    with new_recording(lock, shown, header) as writer, contextlib.closing(blocks):  # type: ignore[type-var]
+    waiting: collections.deque[Future[None]] = collections.deque()
+
+    def in_a_thread(*arguments: Any, **keywords: Any) -> None:
+        waiting.append(pool.submit(*arguments, **keywords))
+        if len(waiting) > _WAITING:
+            waiting.popleft().result()
+
+    log = LogWriter(header, in_a_thread)
+    with new_recording(lock, shown, header) as writer, ThreadPoolExecutor(2, "rlsim-log") as pool:
         for steps in blocks:
             log.append(writer, steps)
+        for written in waiting:
+            written.result()
         log.commit(writer, final=True)

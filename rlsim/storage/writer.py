@@ -4,10 +4,11 @@ The file is in HDF5's single-writer mode. Rows are written and flushed, and only
 """
 
 import contextlib
+import operator
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import h5py
 import numpy as np
@@ -94,10 +95,10 @@ class Writer:
         """Bring the file's header up to date, in which nothing else may have changed."""
         write_header(self._file, self.header)
 
-    def append(self, table: Table, columns: Mapping[str, Array]) -> None:
-        """Add rows, whose observations and actions are flat."""
+    def append(self, table: Table, columns: Mapping[str, Array], call: Callable[..., Any] = operator.call) -> None:
+        """Add rows, whose observations and actions are flat. `call` may leave the chunks that fill to other threads."""
         for name, values in split_columns(self.header.problem, columns).items():
-            self.datasets[table.path(name)].append(values)
+            self.datasets[table.path(name)].append(values, call)
 
     def put_steps(self, first_step: int, first_run: int, parts: Mapping[str, Array], filled: int, final: bool) -> None:
         """Write the first `filled` steps of some runs' chunks. Threads may call this at once, for different runs."""

@@ -22,13 +22,22 @@ def is_text(cells: Any) -> bool:
     return not any(test(kind) for test in _NUMERIC)
 
 
+def _filled(cells: Any, value: Any) -> Any:
+    return cells.fill_null(value) if cells.null_count else cells
+
+
+def _array(cells: Any) -> Array:
+    """Arrow's own `to_numpy` imports pandas, which takes longer than most tables do."""
+    return np.from_dlpack(cells.cast(pa.uint8())).view(bool) if cells.type == pa.bool_() else np.from_dlpack(cells)
+
+
 def trimmed(cells: Any) -> Any:
-    return pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
+    return pc.utf8_trim_whitespace(_filled(cells.cast(pa.string()), ""))
 
 
 def where(cells: Any, pattern: str) -> Array:
     """Which match a pattern, but for their padding."""
-    return np.asarray(pc.match_substring_regex(trimmed(cells), pattern).to_numpy(zero_copy_only=False))
+    return _array(pc.match_substring_regex(trimmed(cells), pattern))
 
 
 def is_missing(label: str) -> bool:
@@ -52,7 +61,7 @@ def ambiguous(cells: Any) -> Array:
 
 
 def _floats(cells: Any) -> Array:
-    return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    return _array(_filled(cells.cast(pa.float64(), safe=False), np.nan))
 
 
 def numbers(cells: Any, decimal: str) -> Array:
@@ -72,15 +81,15 @@ def numbers(cells: Any, decimal: str) -> Array:
 
 def categories(cells: Any) -> tuple[Array, list[Any]]:
     """A code for each cell, and the value of each code."""
-    coded = cells.cast(pa.string()).fill_null("").dictionary_encode()
-    return coded.indices.to_numpy(), coded.dictionary.to_pylist()
+    coded = _filled(cells.cast(pa.string()), "").dictionary_encode()
+    return _array(coded.indices), coded.dictionary.to_pylist()
 
 
 def empty_rows(columns: list[Any]) -> Array:
     """For text."""
     empty = np.ones(len(columns[0]), bool)
     for cells in columns:
-        empty &= pc.binary_length(pc.utf8_trim_whitespace(cells)).to_numpy() == 0
+        empty &= (_array(pc.binary_length(cells)) == 0) | _array(pc.ascii_is_space(cells))
         if not empty.any():
             break
     return empty

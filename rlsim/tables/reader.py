@@ -11,10 +11,10 @@ import attrs
 import numpy as np
 
 from rlsim.contract.errors import InputError, unknown
-from rlsim.contract.names import as_number, category, column_name
+from rlsim.contract.names import as_number, category, column_name, likeness
 from rlsim.contract.spaces import Array
 from rlsim.tables import cells
-from rlsim.tables.sources import matches, source_of
+from rlsim.tables.sources import matches, reading, source_of
 
 MOST_CATEGORIES = 10_000
 _SAMPLE = 2000  # rows that show what a column holds
@@ -98,7 +98,8 @@ class TableReader:
                 raise self._no_rows()
             self._sample = dict(zip(dict.fromkeys(self.names), first[1].slice(0, _SAMPLE).columns, strict=True))
         sample = self._sample[column]
-        return cells.looks_numeric(sample) if self._source.separator else not cells.is_text(sample)
+        with reading(self.name):
+            return cells.looks_numeric(sample) if self._source.separator else not cells.is_text(sample)
 
     def _no_rows(self) -> InputError:
         return InputError(f"{self.name} has no rows below its header.")
@@ -165,7 +166,7 @@ class TableReader:
     def _require_distinct(self, name: str) -> None:
         spellings: dict[str, str] = {}
         for label in self.columns[name].codes:
-            if (other := spellings.setdefault(label.lower(), label)) != label:
+            if (other := spellings.setdefault(likeness(label), label)) != label:
                 raise InputError(
                     f"The column {name!r} of {self.name} has both {other!r} and {label!r}. Spell them alike if they "
                     "are one category, and rename one if they are two."
@@ -195,7 +196,7 @@ class TableReader:
             return block
 
         waiting: collections.deque[Future[Any]] = collections.deque()
-        with ThreadPoolExecutor(2, "rlsim-table") as pool:
+        with reading(self.name), ThreadPoolExecutor(2, "rlsim-table") as pool:
             for rows, columns in self._batches([*numbers, *coded]):
                 decimal = self._decimal_mark(rows, {name: columns[name] for name in numbers})
                 waiting.append(pool.submit(convert, rows, columns, decimal))

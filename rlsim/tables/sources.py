@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from rlsim.contract.spaces import Array
 import pyarrow as pa
 import pyarrow.csv
 
 from rlsim.contract.errors import InputError
 from rlsim.contract.names import column_name
+from rlsim.contract.spaces import Array
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # rows
@@ -25,7 +25,7 @@ _BLOCK_CELLS = 1 << 19
 
 
 class Source(NamedTuple):
-    """`batches` takes the places of some columns, and gives rows of those, with the numbers that a spreadsheet shows."""
+    """`batches` takes the places of some columns, and gives their rows, numbered as a spreadsheet does."""
 
     name: str
     header: list[str]
@@ -39,7 +39,7 @@ def matches(name: str, pattern: str) -> bool:
 
 
 @contextlib.contextmanager
-def _reading(name: str) -> Iterator[None]:
+def reading(name: str) -> Iterator[None]:
     try:
         yield
     except (UnicodeDecodeError, pa.ArrowException, csv.Error) as error:
@@ -72,7 +72,7 @@ def _csv_batches(path: Path, separator: str, row: int, skipped: int, width: int,
         uneven.append(line)
         return "skip"
 
-    with _reading(str(path)), pa.OSFile(str(path)) as file:
+    with reading(str(path)), pa.OSFile(str(path)) as file:
         if file.size() <= skipped:
             return
         file.seek(skipped)
@@ -83,7 +83,9 @@ def _csv_batches(path: Path, separator: str, row: int, skipped: int, width: int,
                 delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=note
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), include_columns=[names[place] for place in places]
+                check_utf8=False,  # that shows when a cell is used
+                column_types=dict.fromkeys(names, pa.string()),
+                include_columns=[names[place] for place in places],
             ),
         )
         for batch in itertools.chain(reader, [None]):
@@ -102,7 +104,7 @@ def _csv_batches(path: Path, separator: str, row: int, skipped: int, width: int,
 
 
 def _csv(path: Path, wanted: Sequence[str]) -> Source:
-    with _reading(str(path)), path.open("rb") as file:
+    with reading(str(path)), path.open("rb") as file:
         start = io.TextIOWrapper(file, "utf-8", newline="")
         lines = list(itertools.islice(iter(lambda: start.readline(_BLOCK_BYTES), ""), 2 * _HEADER_WITHIN))
     if not "".join(lines).strip():
@@ -122,7 +124,7 @@ def _typed(name: str, schema: Any, batches: Callable[[list[int], int], Iterator[
     header = ["" if one in index and one.startswith("__") else column_name(one) for one in schema.names]
 
     def read(places: list[int]) -> Iterator[Any]:
-        with _reading(name):
+        with reading(name):
             last = 0
             for batch in batches(places, max(1, _BLOCK_CELLS // len(places))):
                 yield np.arange(last + 1, (last := last + len(batch)) + 1), batch
@@ -133,7 +135,7 @@ def _typed(name: str, schema: Any, batches: Callable[[list[int], int], Iterator[
 def _parquet(path: Path) -> Source:
     import pyarrow.parquet
 
-    with _reading(str(path)):
+    with reading(str(path)):
         schema = pyarrow.parquet.read_schema(str(path))
 
     def batches(places: list[int], rows: int) -> Iterator[Any]:

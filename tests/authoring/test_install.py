@@ -68,5 +68,5 @@ def test_it_runs_with_no_extras_and_leaves_its_install_untouched(packaged, pip_i
         rlsim("new policy mine")
         rlsim("replay a.h5 -o a.html")
         assert 'pip install "rlsim[gymnasium]"' in rlsim("run gym:FrozenLake-v1 eg", status=2)
-        assert 'pip install "rlsim[parquet]"' in rlsim("export a.h5 -o a.parquet", status=2)
+        assert 'pip install "rlsim[onnx]"' in rlsim("export a.h5 -o a.onnx", status=2)
     assert sorted(site.rglob("*")) == installed

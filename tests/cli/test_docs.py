@@ -1,7 +1,9 @@
 """The manual's examples run as they are written."""
 
 import re
+import runpy
 import shlex
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -63,3 +65,15 @@ def test_the_page_on_the_textbook(tmp_path):
     for line in "".join(snippets("docs/textbook.md", "sh")).splitlines():
         result = CliRunner().invoke(group, shlex.split(line, comments=True)[1:])
         assert result.exit_code == 0, (line, result.output)
+
+
+def test_the_page_on_decisions():
+    runpy.run_path(str(ROOT / "examples/offers.py"))
+    printed = ""
+    for line in "".join(snippets("docs/decisions.md", "sh")).splitlines():
+        result = CliRunner().invoke(group, shlex.split(line)[1:])
+        assert result.exit_code == 0, (line, result.output)
+        printed += result.stdout
+    start, verdict = snippets("docs/decisions.md", "text")
+    assert Path("offers.csv").read_text().startswith(start) and verdict in printed
+    exec("".join(snippets("docs/decisions.md", "python")), {})

@@ -215,7 +215,7 @@ def test_a_failed_export_keeps_the_old_one(destination, small_blocks, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("module", "words", "extra"), [("pyarrow", "-o a.parquet", "parquet"), ("minari", "--minari a-v0", "minari")]
+    ("module", "words", "extra"), [("onnx", "-o a.onnx", "onnx"), ("minari", "--minari a-v0", "minari")]
 )
 def test_a_missing_extra_is_named(module, words, extra):
     tiny(out="a.h5", steps=5)

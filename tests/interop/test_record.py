@@ -167,8 +167,8 @@ def test_a_failed_write_stops_the_loop_and_keeps_the_committed_steps(monkeypatch
 
 
 def test_misuse_is_refused_and_harms_nothing():
-    with pytest.raises(rlsim.InputError, match="vector"):
-        Record(gymnasium.make_vec("CartPole-v1", 2), "a.h5")
+    with pytest.raises(rlsim.InputError, match="not a str"):
+        Record("CartPole-v1", "a.h5")
     with Record(Echo(SPACES["offset"], SPACES["offset"]), "a.h5", info="word") as env:
         with pytest.raises(gymnasium.error.ResetNeeded):
             env.step(0)

@@ -5,8 +5,10 @@ from support import cli, cli_json, needs
 
 import rlsim
 from rlsim import Box, Dimension, Discrete, InputError, Outcome, Problem
+from rlsim.runs.explain import explanations
 
 MEANS = [0.2, 0.5, 0.8]
+LOGS = 500
 SLOW = {"interpret": True}
 
 
@@ -19,66 +21,66 @@ def by_run(log, target, **options):
 
 
 def covering(found, truth):
-    """For each estimator, how many of the intervals cover the truth; and the recommended one's median width."""
-    names = found[0].estimates
-    counts = {
-        name: sum(one.estimates[name].low <= truth <= one.estimates[name].high for one in found) for name in names
-    }
+    """The share of the intervals that cover the truth, and their median width."""
+    covered = np.mean([one.low <= truth <= one.high for one in found])
     width = float(np.median([one.high - one.low for one in found]))
-    print(f"truth {truth:.4f}", counts, f"width {width:.3f}")
-    return min(counts.values()), width
+    print(f"truth {truth:.4f}, covered {covered:.3f}, width {width:.3f}")
+    return covered, width
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("logger", "settings", "widest"),
     [
-        ("eg", {}, 0.5),
-        ("eg", {"rewards": "bernoulli"}, 0.25),
-        ("pg", {"learning_rate": 0.2, "batch": 10}, 2.5),  # which all but stops exploring
+        ("eg", {}, 0.3),
+        ("eg", {"rewards": "bernoulli"}, 0.15),
+        ("pg", {"learning_rate": 0.2, "batch": 10}, 1),  # which all but stops exploring
     ],
 )
 def test_intervals_cover_on_a_bandit_while_the_logger_learns(logger, settings, widest):
     rewards = settings.get("rewards", "gaussian")
     truth = bandit("eg", "truth.h5", epsilon=1, steps=1e6, seed=2, rewards=rewards).summary().reward_per_step
-    covered, width = covering(by_run(bandit(logger, "log.h5", runs=100, **settings), "random"), truth.mean)
-    assert covered >= 90 and width < widest
+    covered, width = covering(by_run(bandit(logger, "log.h5", runs=LOGS, **settings), "random"), truth.mean)
+    assert covered >= 0.93 and width < widest
 
 
+@pytest.mark.long
 def test_intervals_cover_when_the_noise_decides_which_arm_the_logger_favours():
     target = bandit("eg", "target.h5", means=[9.0, 0.0, 0.0], steps=100, seed=2)
-    log = bandit("eg", "log.h5", means=[0.5] * 3, epsilon=0.05, runs=100)
-    assert covering(by_run(log, target, greedy=True), 0.5)[0] >= 90
+    log = bandit("eg", "log.h5", means=[0.5] * 3, epsilon=0.05, runs=LOGS)
+    assert covering(by_run(log, target, greedy=True), 0.5)[0] >= 0.93
 
 
-@pytest.mark.parametrize(("logger", "widest"), [("random", 1.5), ("pg", 1.5)])
+@pytest.mark.long
+@pytest.mark.parametrize(("logger", "widest"), [("random", 0.35), ("pg", 0.6)])
 def test_intervals_cover_on_short_episodes(logger, widest):
     target = rlsim.run("cartpole", "pg", episodes=10, learning_rate=0.2, seed=2, out="target.h5")
     played = rlsim.run(
         "cartpole", "pg", agent="frozen", start_from=target, time_limit=16, episodes=1e5, seed=3, out="t.h5"
     )
     slowly = {"learning_rate": 0.02} if logger == "pg" else {}
-    log = rlsim.run("cartpole", logger, time_limit=16, steps=5000, runs=100, seed=1, out="log.h5", **slowly)
+    log = rlsim.run("cartpole", logger, time_limit=16, steps=5000, runs=LOGS, seed=1, out="log.h5", **slowly)
     covered, width = covering(by_run(log, target), played.episodes()["total_reward"].mean())
-    assert covered >= 90 and width < widest
+    assert covered >= 0.93 and width < widest
 
 
-def test_a_bandit_s_estimators_are_the_textbook_ones():
-    log = bandit("eg", "log.h5", epsilon=0.5)
-    actions, rewards = log.column("action", 0), log.column("reward", 0)
-    weights, robust = 1 / 3 / log.column("probability", 0), []
-    used = np.r_[0, 3:2000]  # eg first tries each arm once, so at steps 1 and 2 it cannot repeat one
-    for step in used:
-        before = [rewards[:step][actions[:step] == arm] for arm in range(3)]
-        model = [paid.mean() if len(paid) else 0.0 for paid in before]
-        robust.append(np.mean(model) + weights[step] * (rewards[step] - model[actions[step]]))
-    weights, rewards = weights[used], rewards[used]
+def test_a_learning_logger_s_steps_count_by_the_root_of_their_precision():
+    log = bandit("exp3", "log.h5", steps=200)
+    chances = np.array([one.probabilities for one in explanations(log, 0, range(200))])
+    shares = np.sum(1 / 9 / chances, axis=1) ** -0.5
+    rewards, weights = log.column("reward", 0), 1 / 3 / log.column("probability", 0)
     found = cli_json("evaluate log.h5 --policy random")
-    assert (found["steps_used"], found["steps_left_out"]) == (1998, 2)
-    assert found["low"] < found["estimate"] < found["high"] and found["estimate"] == pytest.approx(np.mean(robust))
-    assert found["estimates"]["importance_sampling"]["mean"] == pytest.approx(np.mean(weights * rewards))
-    assert found["estimates"]["self_normalised"]["mean"] == pytest.approx(np.average(rewards, weights=weights))
-    assert found["effective_sample_size"] == pytest.approx(weights.sum() ** 2 / np.sum(weights**2))
-    assert "Left out 2 " in cli("evaluate log.h5 --policy random").stdout
+    assert found["logger_learns"] and found["low"] < found["estimate"] < found["high"]
+    assert found["estimates"]["importance_sampling"]["mean"] == pytest.approx(
+        np.average(weights * rewards, weights=shares)
+    )
+    assert found["estimates"]["self_normalised"]["mean"] == pytest.approx(np.average(rewards, weights=shares * weights))
+    assert found["lift"]["mean"] == pytest.approx(found["estimate"] - rewards.mean())
+
+
+def test_steps_at_which_the_logger_is_still_trying_each_action_are_left_out():
+    found = rlsim.evaluate(bandit("eg", "log.h5"), "random")
+    assert (found.steps_used, found.steps_left_out) == (1998, 2)
 
 
 def test_the_estimators_of_episodes_are_the_textbook_ones():
@@ -160,9 +162,12 @@ class Menu(rlsim.Environment):
 
 def test_allowed_actions_and_states_count_and_the_environment_is_not_needed():
     log = rlsim.run(Menu, "eg", epsilon=0.5, steps=3000, seed=1, out="log.h5", **SLOW).path
-    uniform, best = rlsim.evaluate(log, "random", **SLOW), rlsim.evaluate(log, log, greedy=True, **SLOW)
+    with pytest.raises(InputError, match="its own steps.*at=1500, steps='1500:'"):
+        rlsim.evaluate(log, log, greedy=True)
+    uniform = rlsim.evaluate(log, "random", **SLOW)
+    best = rlsim.evaluate(log, log, at=100, steps="100:", greedy=True, plugins=[Menu], **SLOW)
     assert uniform.steps_left_out == 3 and 0.9 < uniform.low < 1 < uniform.high < 1.1
-    assert 1.6 < best.low < 5 / 3 < best.high < 1.75 and "flatter" in best.notes[0]
+    assert 1.6 < best.low < 5 / 3 < best.high < 1.75
 
 
 @attrs.frozen
@@ -226,9 +231,7 @@ def test_a_log_from_another_program_s_loop():
             while not any(env.step(action := int(random.random() < 0.6), 0.6 if action else 0.4)[2:4]):
                 pass
     truth = rlsim.run("cartpole", "random", time_limit=14, episodes=1e4, seed=0, out="t.h5").episodes()["length"].mean()
-    with pytest.raises(InputError, match="another program's loop.*`assume_support=True`"):
-        rlsim.evaluate("log.h5", "random", **SLOW)
-    found = rlsim.evaluate("log.h5", "random", assume_support=True, **SLOW)
+    found = rlsim.evaluate("log.h5", "random", **SLOW)
     assert truth - 1 < found.low < truth < found.high < truth + 0.5
 
 

@@ -32,9 +32,10 @@ def command(table: Path | None, as_json: bool, **arguments: Any) -> None:
     \b
     rlsim import log.csv --action offer --reward bought --probability p --context 'age,plan' -o log.h5
     """
-    from rlsim.analysis.formatting import describe_spaces
+    from rlsim.analysis.formatting import describe_size, describe_spaces
 
     recording = rlsim.import_log(table, **arguments)
-    print_overview(recording, as_json)
-    if not as_json:
-        say("", *describe_spaces(recording.problem))
+    if as_json:
+        print_overview(recording, as_json)
+    else:
+        say(f"Imported {describe_size(recording)} into {recording.path}.", *describe_spaces(recording.problem))
