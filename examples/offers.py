@@ -1,7 +1,7 @@
 """Writes offers.csv, a made-up shop's log, for docs/decisions.md.
 
-The shop mostly sends a coupon, and tries the other offers one time in ten each. In truth, young customers answer to free
-shipping, and those on the pro plan buy anyway.
+The shop mostly sends a coupon, and tries the other offers one time in ten each. In truth, young customers answer to
+free shipping, and those on the pro plan buy anyway.
 """
 
 import csv

@@ -3,8 +3,8 @@ from . import math as math
 from . import parts as parts
 from . import scene as scene
 from . import tables as tables
+from .analysis.catalog import info as info
 from .analysis.comparison import compare as compare
-from .analysis.summary import info as info
 from .authoring.check import check as check
 from .authoring.scaffold import new as new
 from .contract.agent import Agent as Agent

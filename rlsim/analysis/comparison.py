@@ -11,13 +11,12 @@ import numpy as np
 
 from rlsim.analysis import measures
 from rlsim.analysis.intervals import Interval, mean_interval
-from rlsim.analysis.labels import labels_for, short_paths
+from rlsim.analysis.labels import labels_for
 from rlsim.analysis.statistics import Gap, chance_of_beating, interquartile_mean, paired_gap, unpaired_gap
 from rlsim.contract.errors import InputError
 from rlsim.contract.spaces import Array
 from rlsim.runs.recording import Recording, Source, open_all
 
-_MOST_LABELLED = 100  # finding what tells recordings apart takes time that grows as the square of their number
 _RISK = 0.05  # of calling any one of all the possible pairs apart by chance
 
 
@@ -68,6 +67,7 @@ class Comparison:
     pairs: list[Pair]
     notes: list[str]
     lower_is_better: bool = False
+    verdicts: int = 0  # how many of the first notes say which is the best
 
 
 def score(
@@ -145,15 +145,17 @@ def _other_verdicts(ranked: Sequence[Scores], risk: float, winner: Scores | None
             yield f"{best.name} clearly has {words}. `measure={name!r}` ranks by that."
 
 
-def _verdicts(ranked: Sequence[Scores], pairs: Sequence[Pair], risk: float, what: str) -> Iterator[str]:
-    count = len(ranked)
+def _verdicts(pairs: Sequence[Pair], count: int, what: str) -> Iterator[str]:
     against_best = pairs[: count - 1]
-    clear = bool(against_best) and all(pair.apart for pair in against_best)
-    if clear:
+    if against_best and all(pair.apart for pair in against_best):
         yield f"The best in {what} is {pairs[0].first}."
     if level := [pair.second for pair in against_best if not pair.apart]:
         yield f"The data cannot tell {pairs[0].first} from: {_some(level)}. More runs may."
-    yield from _other_verdicts(ranked, risk, ranked[0] if clear else None)
+
+
+def _further_verdicts(ranked: Sequence[Scores], pairs: Sequence[Pair], risk: float) -> Iterator[str]:
+    count = len(ranked)
+    yield from _other_verdicts(ranked, risk, ranked[0] if all(pair.apart for pair in pairs[: count - 1]) else None)
     if any(not pair.apart and pair.final.low * pair.final.high > 0 for pair in pairs):
         yield (
             f"Among {math.comb(count, 2):,} possible pairs, an interval can miss 0 by chance, "
@@ -194,7 +196,7 @@ def compare(
     better: "lower" or "higher", if the usual direction is wrong.
     """
     distinct = list({one.path.resolve(): one for one in open_all(recordings, plugins)}.values())
-    names = labels_for(distinct) if len(distinct) <= _MOST_LABELLED else short_paths(distinct)
+    names = labels_for(distinct)
     return comparison_of(dict(zip(names, distinct, strict=True)), measure, better)
 
 
@@ -212,5 +214,6 @@ def comparison_of(named: dict[str, Recording], name: str | None, better: str | N
     entries = [_entry(rank, one) for rank, one in enumerate(ranked, 1)]
     left_out = [f"These have no steps, and are left out: {_some(empty)}."] if empty else []
     what = "this measure" if name or measure.lower_is_better else "final performance"
-    notes = [*_verdicts(ranked, pairs, risk, what), *_caveats(ranked, pairs), *left_out]
-    return Comparison(measure.words, entries, pairs, notes, measure.lower_is_better)
+    verdicts = list(_verdicts(pairs, len(ranked), what))
+    notes = [*verdicts, *_further_verdicts(ranked, pairs, risk), *_caveats(ranked, pairs), *left_out]
+    return Comparison(measure.words, entries, pairs, notes, measure.lower_is_better, len(verdicts))

@@ -18,7 +18,7 @@ def in_words(space: Space, value: Any) -> str:
     """A value as plugins see it."""
     if isinstance(space, Discrete):
         return space.label(int(value))
-    shown = zip(element_names(space), space.elements, np.ravel(value)[:_MOST].tolist(), strict=False)
+    shown = zip(element_names(space, _MOST), space.elements, np.ravel(value)[:_MOST].tolist(), strict=False)
     words = ", ".join(f"{name} {number:.6g}{with_space(element.unit)}" for name, element, number in shown)
     return words + (f" … ({space.size:,} in all)" if space.size > _MOST else "")
 
@@ -30,7 +30,7 @@ def _describe_space(title: str, space: Space) -> Iterator[str]:
         yield f"{title}: one of {space.count:,}{f' ({space.name})' if space.name else ''}: {', '.join(labels + last)}"
         return
     yield f"{title}: {space.size:,} numbers"
-    for name, one in zip(element_names(space)[:_MOST], space.elements, strict=False):
+    for name, one in zip(element_names(space, _MOST), space.elements, strict=False):
         typical = f", typically {one.typical[0]:g} to {one.typical[1]:g}" if one.typical else ""
         circular = ", circular" if one.circular else ""
         yield f"  {name}: {one.low:g} to {one.high:g}{with_space(one.unit)}{typical}{circular}"

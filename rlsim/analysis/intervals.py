@@ -18,11 +18,14 @@ class Interval:
     high: float
 
     def __format__(self, spec: str) -> str:
+        """With the spec "short", it is 479 [451, 507]."""
         spread = self.high - self.low
         if spread == math.inf:
             return f"{self.mean:,.6g} (95% interval {self.low:,.6g} to {self.high:,.6g})"
         decimals = max(0, min(9, 1 - math.floor(math.log10(spread)))) if spread > 1e-12 else None
         mean, low, high = (f"{x:,.6g}" if decimals is None else f"{x:,.{decimals}f}" for x in attrs.astuple(self))
+        if spec == "short" and decimals is not None:
+            return f"{mean} [{low}, {high}]"
         return mean if decimals is None else f"{mean} (95% interval {low} to {high})"
 
 

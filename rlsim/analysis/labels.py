@@ -1,17 +1,19 @@
 """Short names for recordings that are shown together."""
 
+import collections
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from rlsim.contract.errors import InputError
+from rlsim.contract.plugin import ROLES
 from rlsim.loading.settings import special
 from rlsim.loading.values import as_typed
 from rlsim.runs.recording import Recording
 from rlsim.storage.header import MOST_STEPS
 
-_LONGEST = 48
+_LONGEST = 64
 
 
 def plugin_classes(recording: Recording) -> dict[str, type]:
@@ -37,24 +39,36 @@ def title(recording: Recording) -> str:
     return " + ".join(as_named(recording)[0].values()) or recording.path.name
 
 
+def _since(recording: Recording, key: str) -> str:
+    steps = [fork.step for fork in recording.header.forks if key in fork.settings]
+    return f" from step {steps[-1]:,}" if steps and steps[-1] else ""
+
+
 def _differences(recordings: Sequence[Recording]) -> Iterator[str]:
     """Each recording's plugins and settings where others have different ones."""
     everyone = [as_named(recording) for recording in recordings]
+
+    def rivals(names: dict[str, str], role: str) -> tuple[str, str | None]:
+        """An agent usually follows from its policy, so it only counts among those with the same."""
+        return role, names.get("policy") if role == "agent" else None
+
+    seen = collections.defaultdict(set)
+    for names, settings in everyone:
+        for role in ROLES:
+            seen[rivals(names, role)].add(names.get(role))
+        for key, value in settings.items():
+            seen[key, names[key.partition(".")[0]]].add(as_typed(value))
+    envs_differ = len({one.envs for one in recordings}) > 1
     for recording, (names, settings) in zip(recordings, everyone, strict=True):
         words = []
         for role, name in names.items():
-            # An agent usually follows from its policy, so it only counts among those with the same.
-            rivals = [one for one, _ in everyone if role != "agent" or one.get("policy") == names.get("policy")]
-            alike = [theirs for one, theirs in everyone if one.get(role) == name]
-            words += [name] if any(one.get(role) != name for one in rivals) else []
+            words += [name] if len(seen[rivals(names, role)]) > 1 else []
             words += [
-                f"{key.partition('.')[2]}={as_typed(value)}"
+                f"{key.partition('.')[2]}={as_typed(value)}{_since(recording, key)}"
                 for key, value in settings.items()
-                if key.startswith(f"{role}.") and any(theirs.get(key) != value for theirs in alike)
+                if key.startswith(f"{role}.") and len(seen[key, name]) > 1
             ]
-        if len({one.envs for one in recordings}) > 1:
-            words.append(f"envs={recording.envs}")
-        yield " ".join(words)
+        yield " ".join(words + [f"envs={recording.envs}"] * envs_differ)
 
 
 def labels_for(recordings: Sequence[Recording], given: str | Sequence[str] = ()) -> list[str]:

@@ -37,13 +37,17 @@ def paired_gap(first: Array, second: Array) -> Gap:
     return _student(float(differences.mean()), *Moments.of(differences).cumulants(), len(differences) - 1)
 
 
-def unpaired_gap(first: Array, second: Array) -> Gap:
+def gap_of_moments(first: Moments, second: Moments) -> Gap:
     """With Welch's degrees of freedom, which allow unequal spreads."""
-    (ours, our_third) = Moments.of(first).cumulants()
-    (theirs, their_third) = Moments.of(second).cumulants()
-    shares = ours**2 / max(len(first) - 1, 1) + theirs**2 / max(len(second) - 1, 1)
+    ours, our_third = first.cumulants()
+    theirs, their_third = second.cumulants()
+    shares = ours**2 / max(first.count - 1, 1) + theirs**2 / max(second.count - 1, 1)
     freedom = (ours + theirs) ** 2 / shares if shares else 1
-    return _student(float(first.mean() - second.mean()), ours + theirs, our_third - their_third, freedom)
+    return _student(float(first.mean - second.mean), ours + theirs, our_third - their_third, freedom)
+
+
+def unpaired_gap(first: Array, second: Array) -> Gap:
+    return gap_of_moments(Moments.of(first), Moments.of(second))
 
 
 def chance_of_beating(first: Array, second: Array, paired: bool) -> Interval:

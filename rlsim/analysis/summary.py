@@ -11,7 +11,7 @@ from rlsim.analysis.measures import last_tenth
 from rlsim.analysis.returns import WINDOW, final_returns, solved_at
 from rlsim.analysis.tally import MOST_CELLS, tally
 from rlsim.contract.spaces import Array, Discrete, with_space
-from rlsim.runs.recording import Recording, Source
+from rlsim.runs.recording import Recording
 
 _RECENT_STEPS = 1_000_000  # over all runs
 
@@ -108,14 +108,14 @@ def _with_evaluations(summary: Summary, recording: Recording) -> Summary:
 
 
 def _solving(summary: Summary, threshold: float) -> str:
-    goal = f"a mean return of {threshold:g} over {WINDOW} episodes"
+    rule = f"Solving it means averaging {threshold:g} or more over {WINDOW} episodes."
     counts = sorted(filter(None, summary.solved_at or ()))
     if not counts:
-        return f"Not solved: that takes {goal}."
+        return f"Not solved. {rule}"
     if summary.runs == 1:
-        return f"Solved after {counts[0]:,} episodes, with {goal}."
+        return f"Solved after {counts[0]:,} episodes. {rule}"
     spread = f"a median of {np.median(counts):,.0f} episodes (from {counts[0]:,} to {counts[-1]:,})"
-    return f"Solved in {len(counts):,} of {summary.runs:,} runs, with {goal}, after {spread}."
+    return f"Solved in {len(counts):,} of {summary.runs:,} runs, after {spread}. {rule}"
 
 
 def _lines(summary: Summary, recording: Recording) -> Iterator[str]:
@@ -125,8 +125,6 @@ def _lines(summary: Summary, recording: Recording) -> Iterator[str]:
         share = f", in {best.runs:,} of {summary.runs:,} runs" if summary.runs > 1 else ""
         yield f"Most played {getattr(problem.actions, 'name', '') or 'action'}: {best.label}{share}."
         yield f"It had {best.visits:,} visits, with an average reward{unit} of {best.average}."
-    if summary.solved_at is not None and problem.solved is not None:
-        yield _solving(summary, problem.solved)
     if summary.final_return:
         fewer = " or fewer" if summary.episodes < WINDOW * summary.runs else ""
         yield f"Mean return{unit} over the last {WINDOW} episodes{fewer}: {summary.final_return}."
@@ -134,6 +132,8 @@ def _lines(summary: Summary, recording: Recording) -> Iterator[str]:
         yield f"Mean reward{unit} a step: {summary.reward_per_step}." + (
             " No episode has ended." if not problem.endless else ""
         )
+    if summary.solved_at is not None and problem.solved is not None:
+        yield _solving(summary, problem.solved)
     if summary.best_steps:
         when = f"{'at' if summary.runs == 1 else 'typically at'} step {np.median(summary.best_steps):,.0f}"
         yield f"Best evaluation: a mean greedy return{unit} of {summary.best_return}, {when}."
@@ -167,8 +167,3 @@ def summarize(recording: Recording) -> Summary:
     if recording.steps >= (recording.header.evaluate_every or math.inf):
         summary = _with_evaluations(summary, recording)
     return attrs.evolve(summary, lines=list(_lines(summary, recording)))
-
-
-def info(path: Source) -> Summary:
-    """What a recording's agent learned."""
-    return summarize(Recording(path))

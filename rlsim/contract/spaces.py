@@ -220,15 +220,15 @@ def nearest(space: Space, values: Array) -> Array:
     return inside
 
 
-def element_names(space: Space) -> list[str]:
-    """A name for each element of the flat array, for tables and axes."""
+def element_names(space: Space, most: int | None = None) -> list[str]:
+    """A name for each element of the flat array, or for the first few, for tables and axes."""
     names = []
     for path, leaf, _ in leaves(space):
         shared = isinstance(leaf, Box) and len(leaf.dimensions) < leaf.size
-        for index, element in enumerate(leaf.elements):
+        for index, element in enumerate(leaf.elements[:most]):
             own = f"{element.name}[{index}]" if shared else element.name
             names.append(".".join(filter(None, [*path.split("/"), own])))
-    return names
+    return names[:most]
 
 
 def is_alike(first: Space, second: Space) -> bool:

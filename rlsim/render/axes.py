@@ -14,6 +14,7 @@ from rlsim.analysis.labels import with_unit
 from rlsim.contract.errors import InputError
 from rlsim.contract.spaces import Array, Discrete
 from rlsim.render.chart import Chart, PlotRequest
+from rlsim.render.text import cells, wrapped
 
 MOST_ACTIONS = 20_000
 _NAMED_ACTIONS = 24  # up to which each gets its own label
@@ -40,9 +41,10 @@ def as_logarithmic(axes: Axes, which: str = "x") -> None:
 
 def name_ticks(axes: Axes, names: Sequence[str]) -> None:
     """A name at each of 0, 1, 2 …, slanted if they would touch."""
-    crowded = len(names) * (max(len(line) for name in names for line in name.split("\n")) + 1) > 50
+    width = axes.figure.bbox.width / axes.figure.dpi
+    crowded = len(names) * (max(cells(line) for name in names for line in name.split("\n")) + 1) > 8 * width
     slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    axes.set_xticks(range(len(names)), [name if len(name) <= 30 else f"{name[:29]}…" for name in names], **slant)
+    axes.set_xticks(range(len(names)), [wrapped(name, 20) for name in names], **slant)
 
 
 def place_actions(axes: Axes, space: Discrete) -> Array:
@@ -93,13 +95,15 @@ def over_time(
         one = curve(recording, own, smooth=request.smooth, log=request.log, cumulative=cumulative, over=per)
         if not one.runs.any():
             raise InputError(f"{recording.path} has no finite value of {own.name}.")
-        lines += axes.plot(one.stop, one.mean, marker="." if np.count_nonzero(one.runs) <= 30 else "")
+        lines += axes.plot(
+            one.stop, one.mean, marker="." if np.count_nonzero(one.runs) <= 30 else "", **request.style(recording)
+        )
         axes.fill_between(one.stop, one.low, one.high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
         place = {f"{per}s": one.stop, "window": one.stop - one.start}
         chart.record(label=label, **place, mean=one.mean, low=one.low, high=one.high, runs=one.runs)
         curves.append(one)
     axes.set(xlabel=f"{per}s", ylabel=with_unit(name, series[0].unit))
-    axes.set_title(_caption(curves, per, cumulative), fontsize=9, wrap=True)
+    axes.set_title(_caption(curves, per, cumulative))
     axes.margins(x=0.01)
     as_counts(axes.xaxis)
     chart.key(lines, request.labels)

@@ -17,15 +17,18 @@ from matplotlib.rcsetup import cycler
 from rlsim.contract.errors import InputError
 from rlsim.contract.scene import COLOURS
 from rlsim.interop.table_export import as_text
+from rlsim.render.text import cells, font_families, tolerating_glyphs, wrapped
 from rlsim.runs.recording import Recording
 
 INK, GREY, FAINT, PAPER = (COLOURS[name][0] for name in ("ink", "grey", "faint", "paper"))
 BLUE, ORANGE = COLOURS["blue"][0], COLOURS["orange"][0]  # "C0" would be looked up later, outside the style
 HUES = [COLOURS[name][0] for name in ("blue", "orange", "green", "red", "purple", "sky", "grey")]
+_DASHES = ["-", "--", ":", "-."]
 _MOST_PANELS = 12
 
 STYLE: dict[Any, Any] = {
-    "axes.prop_cycle": cycler(linestyle=["-", "--", ":", "-."]) * cycler(color=HUES),
+    "axes.prop_cycle": cycler(linestyle=_DASHES) * cycler(color=HUES),
+    "font.family": font_families(),
     "text.parse_math": False,  # names from a recording are text, whatever dollar signs they hold
     "text.usetex": False,
     "axes.formatter.use_mathtext": False,
@@ -44,7 +47,7 @@ STYLE: dict[Any, Any] = {
     "grid.linewidth": 0.6,
     "image.cmap": "viridis",
     "legend.frameon": False,
-    "legend.fontsize": 9,
+    "legend.fontsize": 10,
     "lines.linewidth": 1.5,
     "pdf.fonttype": 42,  # journals refuse the default, Type 3
     "svg.hashsalt": "rlsim",
@@ -52,6 +55,10 @@ STYLE: dict[Any, Any] = {
     **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"], INK),
     **dict.fromkeys(["axes.edgecolor", "xtick.color", "ytick.color"], GREY),
 }
+
+
+def style_of(number: int) -> dict[str, Any]:
+    return {"color": HUES[number % len(HUES)], "linestyle": _DASHES[number // len(HUES) % len(_DASHES)]}
 
 
 @attrs.frozen
@@ -71,6 +78,26 @@ class PlotRequest:
     measure: str | None = None
     better: str | None = None
     log_y: bool | None = None
+    styles: list[int] | None = None  # a number for each recording, if it is to look the same as in other plots
+
+    def of(self, recordings: list[Recording]) -> "PlotRequest":
+        """For some of them, which keep their labels and styles."""
+        places = [self.recordings.index(one) for one in recordings]
+        styles = self.styles and [self.styles[place] for place in places]
+        return attrs.evolve(self, recordings=recordings, labels=[self.labels[place] for place in places], styles=styles)
+
+    def style(self, recording: Recording) -> dict[str, Any]:
+        """Its colour and kind of line."""
+        place = self.recordings.index(recording)
+        return style_of(self.styles[place] if self.styles else place)
+
+    def colour(self, recording: Recording) -> str:
+        """For a panel of its own."""
+        return str(self.style(recording)["color"]) if self.styles else BLUE
+
+    def accent(self, recording: Recording) -> str:
+        """One that stands out beside that."""
+        return INK if self.styles else ORANGE
 
     def __iter__(self) -> Iterator[tuple[Recording, str]]:
         return zip(self.recordings, self.labels, strict=True)
@@ -97,16 +124,29 @@ class Chart(Figure):
         for axes, (recording, label) in zip(self.subplots(count, squeeze=False).flat, request, strict=True):
             yield axes, recording, label
 
+    @property
+    def letters(self) -> int:
+        """How many fit on a line."""
+        return int(11.5 * self.get_figwidth())
+
+    def wrap_titles(self) -> None:
+        titles = [axes._left_title for axes in self.axes]  # type: ignore[attr-defined]
+        for title in [*titles, *self.texts, *(text for part in self.subfigs for text in part.texts)]:
+            title.set_text(wrapped(title.get_text(), self.letters // max(len(self.subfigs), 1) - 7))
+
     def key(self, handles: Sequence[Any], labels: Sequence[str]) -> None:
         """A legend below the axes, where it hides nothing."""
-        columns = max(1, min(len(labels), int(10.5 * self.get_figwidth()) // (max(map(len, labels)) + 7)))
-        self.set_figheight(self.get_figheight() + 0.2 * (math.ceil(len(labels) / columns) - 1))
+        labels = [wrapped(label, self.letters - 7) for label in labels]
+        widest = max(cells(line) for label in labels for line in label.split("\n"))
+        columns = max(1, min(len(labels), self.letters // (widest + 6)))
+        lines = sum(label.count("\n") + 1 for label in labels)
+        self.set_figheight(self.get_figheight() + 0.21 * (math.ceil(lines / columns) - 1))
         legend = self.legend(handles, ["key"] * len(labels), loc="outside lower center", ncols=columns)
         for text, label in zip(legend.get_texts(), labels, strict=True):
             text.set_text(label)  # afterwards, because matplotlib drops a label that starts with an underscore
 
     def write(self, file: Any, kind: str, live_text: bool = False) -> None:
-        with matplotlib.rc_context(STYLE):
+        with matplotlib.rc_context(STYLE), tolerating_glyphs(live_text):
             matplotlib.rcParams["svg.fonttype"] = "none" if live_text else "path"
             self.savefig(file, format=kind, dpi=150)
 

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -18,6 +19,8 @@ from rlsim.runs.transitions import Transitions
 
 LATEST = 200  # steps that are shown where no episode has ended
 MOST_STEPS = 20_000
+_MOST_ENDINGS = 250  # that get a frame although steps are skipped
+ENDING_SECONDS = 0.6  # for which one is shown
 _MOST_BYTES = 100 << 20  # of observations
 
 
@@ -38,11 +41,22 @@ def longest(recording: Recording) -> int:
     return max(1, min(MOST_STEPS, _MOST_BYTES // (4 * space.size * np.dtype(space.dtype).itemsize)))
 
 
+class Frame(NamedTuple):
+    step: int  # its place in the clip
+    after: bool = False  # it shows how the step left the world
+    inner: bool = False  # another episode follows it
+
+    @property
+    def at(self) -> float:
+        """Its time, in steps."""
+        return self.step + self.after - self.inner / 2
+
+
 @attrs.frozen(eq=False)
 class Clip:
-    """Frame k shows the world as the policy found it at the k-th step, and one more frame shows how it was left.
+    """A frame shows the world as the policy found it at a step. One more shows how each episode, and the clip, left it.
 
-    On a bandit there is nothing to find, so frame k shows what the k-th step led to.
+    On a bandit there is nothing to find, so a frame shows what its step led to.
     """
 
     recording: Recording
@@ -55,7 +69,9 @@ class Clip:
     @classmethod
     def cut(cls, recording: Recording, label: str, run: int, episode: int | None, steps: range) -> "Clip":
         shown = steps[: longest(recording)]
-        return cls(recording, label, episode, recording.transitions(run, shown, flat=True), len(steps) - len(shown))
+        if not (transitions := recording.transitions(run, shown, flat=True)):
+            raise InputError("In those steps, the environment was only being reset.")
+        return cls(recording, label, episode, transitions, len(steps) - len(shown))
 
     @classmethod
     def select(
@@ -69,49 +85,63 @@ class Clip:
         return cls.cut(recording, label, run, number, rows)
 
     def __len__(self) -> int:
-        """The number of frames."""
-        return len(self.transitions) + (not self.recording.problem.bandit)
+        return len(self.transitions)
+
+    @functools.cached_property
+    def steps(self) -> list[int]:
+        return list(self.transitions.step_numbers.tolist())
 
     @property
     def caption(self) -> str:
-        steps = self.transitions.steps
+        steps = self.steps
+        envs = self.recording.envs
         episode = "" if self.episode is None else f"episode {self.episode:,}, "
         more = f" ({self.omitted:,} more are not shown)" if self.omitted else ""
-        copy = f", environment {steps.start % steps.step}" if steps.step > 1 else ""
-        return f"run {self.transitions.run}, {episode}steps {steps.start:,} to {steps[-1]:,}{copy}{more}"
+        copy = f", environment {steps[0] % envs}" if envs > 1 else ""
+        return f"run {self.transitions.run}, {episode}steps {steps[0]:,} to {steps[-1]:,}{copy}{more}"
 
-    def frames(self, stride: int) -> list[int]:
-        """Every `stride`-th frame, and the last."""
-        return [*range(0, len(self) - 1, stride), len(self) - 1]
-
-    def taken(self, frame: int) -> int:
-        """How many of the steps a frame's picture includes."""
-        return frame + self.recording.problem.bandit
+    def frames(self, stride: int = 1) -> list[Frame]:
+        """That of every `stride`-th step, the ends of episodes, and the last."""
+        if self.recording.problem.bandit:
+            return [Frame(step) for step in (*range(0, len(self) - 1, stride), len(self) - 1)]
+        ends = np.flatnonzero(self.ended[:-1]).tolist()
+        endings = [Frame(step, True, True) for step in ends if stride == 1 or len(ends) <= _MOST_ENDINGS]
+        return sorted([*map(Frame, range(0, len(self), stride)), *endings, Frame(len(self) - 1, True)])
 
     @functools.cached_property
     def ended(self) -> Array:
         return np.asarray(self.transitions.terminated | self.transitions.truncated)
 
+    def _earned_before(self) -> float:
+        """By the episode in which the clip begins."""
+        recording, run, first = self.recording, self.transitions.run, self.steps[0]
+        if self.episode is not None or recording.problem.bandit:
+            return 0.0
+        starts = recording.episode_spans(run)[0]
+        start = int(starts[(starts <= first) & (starts % recording.envs == first % recording.envs)].max())
+        return float(recording.column("reward", run, range(start, first))[:: recording.envs].sum())
+
     @functools.cached_property
     def earned(self) -> Array:
-        """For each step, its episode's reward up to and including it."""
-        return np.concatenate([np.cumsum(piece.reward) for piece in self._episodes()])
+        """For each step, its episode's reward up to and including it. On a bandit, it counts from the clip's start."""
+        rewards = self.transitions.reward.copy()
+        rewards[0] += self._earned_before()
+        return np.concatenate([np.cumsum(rewards[rows.start : rows.stop]) for rows in self._episodes()])
 
-    def _episodes(self) -> Iterator[Transitions]:
-        cuts = [0, *(np.flatnonzero(self.ended[:-1]) + 1).tolist(), len(self.transitions)]
-        for start, stop in itertools.pairwise(cuts):
-            yield self.transitions.cut(slice(start, stop), self.transitions.steps[start:stop])
+    def _episodes(self) -> Iterator[range]:
+        cuts = [0, *(np.flatnonzero(self.ended[:-1]) + 1).tolist(), len(self)]
+        return itertools.starmap(range, itertools.pairwise(cuts))
 
-    def _moments(self, frames: list[int]) -> Iterator[Moment]:
-        wanted = iter(map(self.taken, frames))
-        taken: int | None = next(wanted)
-        for piece in self._episodes():
-            first = self.transitions.steps.index(piece.steps.start)
-            states = States(self.recording, piece.run, piece.steps)
+    def _moments(self, frames: list[Frame]) -> Iterator[Moment]:
+        waiting = frames[::-1]
+        for rows in self._episodes():
+            steps = self.recording.steps_from(self.steps[rows.start], len(rows))
+            piece = self.transitions.cut(slice(rows.start, rows.stop), steps)
+            states = States(self.recording, piece.run, steps)
             observations = np.concatenate([piece.observation, piece.next_observation[-1:]])
-            last = piece.steps[-1] == self.transitions.steps[-1]
-            while taken is not None and (last or taken - first < len(piece)):
-                count = taken - first
+            while waiting and waiting[-1].step in rows:
+                frame = waiting.pop()
+                count = frame.step - rows.start + (frame.after or self.recording.problem.bandit)
                 yield Moment(
                     observations[: count + 1],
                     piece.action[:count],
@@ -120,19 +150,18 @@ class Clip:
                     bool(count and piece.terminated[count - 1]),
                     functools.partial(states.after, count),
                 )
-                taken = next(wanted, None)
 
-    def scenes(self, frames: list[int]) -> Iterator[Scene]:
+    def scenes(self, frames: list[Frame]) -> Iterator[Scene]:
         """The environment's own picture of each of some frames, or else a plot of what was observed."""
-        recording, steps = self.recording, self.transitions.steps
+        recording = self.recording
         traces = Traces(recording.problem, self.transitions)
-        drawing = environment_with(recording, "draw", steps.start) is not None
+        drawing = environment_with(recording, "draw", self.steps[0]) is not None
         for frame, moment in zip(frames, self._moments(frames), strict=True):
             scene = None
             if drawing:
                 with blaming_environment(recording):
-                    scene = recording.experiment.plugins_at(steps[min(frame, len(steps) - 1)]).environment.draw(moment)
+                    scene = recording.experiment.plugins_at(self.steps[frame.step]).environment.draw(moment)
                     if not isinstance(scene, Scene | None):
                         raise TypeError("draw() must return a Scene")
             drawing = scene is not None
-            yield scene or traces.scene(frame, moment.observations[-1])
+            yield scene or traces.scene(int(frame.at), moment.observations[-1])

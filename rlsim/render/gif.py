@@ -11,7 +11,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from rlsim.contract.scene import COLOURS
 from rlsim.contract.spaces import with_space
-from rlsim.render.clip import Clip
+from rlsim.render.clip import ENDING_SECONDS, Clip, Frame
 from rlsim.render.pixels import SIDE, Mark, View, marks, paletted
 
 _FINE = 2  # Pillow draws hard edges, so it draws this much larger and the result is shrunk
@@ -57,13 +57,13 @@ def _picture(shown: Sequence[Mark | Image.Image], height: int) -> Image.Image:
     return canvas.reduce(_FINE)
 
 
-def _heading(clip: Clip, frame: int) -> Image.Image:
-    taken = clip.taken(frame)
+def _heading(clip: Clip, frame: Frame) -> Image.Image:
     unit = with_space(clip.recording.problem.reward_unit)
     if clip.recording.problem.bandit:
-        progress = f"step {clip.transitions.steps[frame]:,}"
+        progress = f"step {clip.steps[frame.step]:,}"
     else:
-        progress = f"return {clip.earned[taken - 1] if taken else 0:,.5g}{unit}"
+        to_come = 0 if frame.after else clip.transitions.reward[frame.step]
+        progress = f"return {clip.earned[frame.step] - to_come:,.5g}{unit}"
     label = " ".join(clip.label.split())
     label = label if len(label) <= 34 else f"{label[:33]}…"
     left = Mark("text", "ink", 1, [10, _HEAD / 2], size=16, text=label, anchor="start")
@@ -71,34 +71,34 @@ def _heading(clip: Clip, frame: int) -> Image.Image:
     return _picture([left, right], _HEAD)
 
 
-def _panels(clip: Clip, stride: int) -> Iterator[Image.Image]:
-    """Without end: a clip that is over stands still while its neighbour plays on."""
-    frames = clip.frames(stride)
-    for frame, scene in zip(frames, clip.scenes(frames), strict=True):
-        height = View.of(scene).height
-        panel = Image.new("RGB", (SIDE, _HEAD + height))
-        panel.paste(_heading(clip, frame))
-        panel.paste(_picture(marks(scene), height), (0, _HEAD))
-        yield panel
-    while True:
+def _panels(clip: Clip, frames: list[Frame], times: list[float]) -> Iterator[Image.Image]:
+    """One for each time. A clip that is over stands still while its neighbour plays on."""
+    scenes = zip(frames, clip.scenes(frames), strict=True)
+    own = {frame.at for frame in frames}
+    for time in times:
+        if time in own:
+            frame, scene = next(scenes)
+            height = View.of(scene).height
+            panel = Image.new("RGB", (SIDE, _HEAD + height))
+            panel.paste(_heading(clip, frame))
+            panel.paste(_picture(marks(scene), height), (0, _HEAD))
         yield panel
 
 
 def animate(clips: Sequence[Clip]) -> bytes:
     """It plays at the scenes' own pace, and skips steps if there are many or they are brief."""
-    longest = max(clips, key=len)
-    seconds = next(clips[0].scenes([0])).seconds
-    stride = max(math.ceil((len(longest) - 1) / _MOST_FRAMES), math.ceil(_SHORTEST / seconds - 1e-9))
-    players = [_panels(clip, stride) for clip in clips]
-    frames = list[Image.Image]()
-    for _ in longest.frames(stride):
-        panels = [next(player) for player in players]
-        size = frames[0].size if frames else (len(clips) * (SIDE + _GAP) - _GAP, max(one.height for one in panels))
-        frame = Image.new("RGB", size, COLOURS["paper"][0])
+    seconds = next(clips[0].scenes([Frame(0)])).seconds
+    stride = max(math.ceil(max(map(len, clips)) / _MOST_FRAMES), math.ceil(_SHORTEST / seconds - 1e-9))
+    times = sorted({frame.at for clip in clips for frame in clip.frames(stride)})
+    pictures = list[Image.Image]()
+    for panels in zip(*(_panels(clip, clip.frames(stride), times) for clip in clips), strict=True):
+        size = pictures[0].size if pictures else (len(clips) * (SIDE + _GAP) - _GAP, max(one.height for one in panels))
+        picture = Image.new("RGB", size, COLOURS["paper"][0])
         for index, panel in enumerate(panels):
-            frame.paste(panel, (index * (SIDE + _GAP), 0))
-        frames.append(paletted(frame))
-    each = min(stride * seconds, max(seconds, 0.25))  # a long episode is sped up, rather than shown as slides
-    durations = [round(1000 * min(each, 60))] * (len(frames) - 1) + [round(1000 * _REST)]
-    frames[0].save(file := io.BytesIO(), "gif", save_all=True, append_images=frames[1:], duration=durations, loop=0)
+            picture.paste(panel, (index * (SIDE + _GAP), 0))
+        pictures.append(paletted(picture))
+    each = min(stride * seconds, max(seconds, 0.25), 60)  # a long episode is sped up, rather than shown as slides
+    shown = [max(each, ENDING_SECONDS) if time % 1 else each for time in times[:-1]] + [_REST]
+    durations = [round(1000 * one) for one in shown]
+    pictures[0].save(file := io.BytesIO(), "gif", save_all=True, append_images=pictures[1:], duration=durations, loop=0)
     return file.getvalue()

@@ -38,7 +38,7 @@ class Traces:
         """What every frame shares, and the points of each line."""
         shapes: list[Shape] = []
         lines = []
-        steps = self.transitions.steps
+        steps = self.transitions.step_numbers
         for row, (name, values) in enumerate(reversed(self._series())):
             bottom = _FOOT + row * _ROW
             finite = values[np.isfinite(values)]
@@ -53,8 +53,8 @@ class Traces:
                 Text((_LEFT, bottom + _PLOT + 10), name, 13, "start"),
                 *(Text((_LEFT - 5, y), f"{value:.3g}", 11, "end", colour="grey") for y, value in ticks.items()),
             ]
-        shapes.append(Text((_LEFT, 11), f"step {steps.start:,}", 11, "start", colour="grey"))
-        shapes.append(Text((_RIGHT, 11), f"{steps.stop:,}", 11, "end", colour="grey"))
+        shapes.append(Text((_LEFT, 11), f"step {steps[0]:,}", 11, "start", colour="grey"))
+        shapes.append(Text((_RIGHT, 11), f"{steps[-1] + 1:,}", 11, "end", colour="grey"))
         return shapes, lines
 
     def scene(self, frame: int, observation: Any) -> Scene:

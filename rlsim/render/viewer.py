@@ -6,11 +6,12 @@ import io
 import json
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import PIL.Image
 
 from rlsim.render.clip import Clip
+from rlsim.render.forks import fork_marks
 from rlsim.render.page import Page, data_address, fill
 from rlsim.render.pixels import Mark, View, marks, paletted
 from rlsim.render.readout import readouts
@@ -32,24 +33,26 @@ def _halved(frames: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def _frames(clip: Clip, budget: int) -> list[dict[str, Any]]:
     """Steps are skipped evenly if there are too many, or if their pictures could never be compressed into `budget`."""
-    stride = max(1, math.ceil((len(clip) - 1) / _MOST_FRAMES))
-    numbers = clip.frames(stride)
+    wanted = clip.frames(max(1, math.ceil(len(clip) / _MOST_FRAMES)))
     frames = list[dict[str, Any]]()
     known = dict[str, str]()
     size = 0
-    for number, readout, scene in zip(numbers, readouts(clip, numbers), clip.scenes(numbers), strict=True):
-        if number % stride and number != numbers[-1]:
+    stride = 1
+    for number, (frame, readout, scene) in enumerate(
+        zip(wanted, readouts(clip, wanted), clip.scenes(wanted), strict=True)
+    ):
+        if number % stride and frame != wanted[-1]:
             continue
         texts = list(map(_serialised, marks(scene)))
         size += sum(len(text) for text in texts if text not in known)
         shown = [known.setdefault(text, text) for text in texts]
         frames.append(
-            {"at": number, "height": View.of(scene).height, "seconds": scene.seconds, "marks": shown, **readout}
+            {"at": frame.at, "height": View.of(scene).height, "seconds": scene.seconds, "marks": shown, **readout}
         )
-        if size > 8 * budget and number != numbers[-1]:
+        if size > 8 * budget and frame != wanted[-1]:
             stride *= 2
-            frames = [frame for frame in frames if frame["at"] % stride == 0]
-            known = {text: text for frame in frames for text in frame["marks"]}
+            frames = frames[::2]
+            known = {text: text for one in frames for text in one["marks"]}
             size = sum(map(len, known))
     return frames
 
@@ -57,17 +60,27 @@ def _frames(clip: Clip, budget: int) -> list[dict[str, Any]]:
 def pack(clip: Clip, budget: int) -> str:
     """Gzipped JSON in base64, which no text of the recording can break out of. Each distinct mark is stored once."""
     frames = _frames(clip, budget)
+    count = len(clip.frames())
+    forks = fork_marks(clip)
     while True:
         table: dict[str, int] = {}
         listed = [one | {"marks": [table.setdefault(text, len(table)) for text in one["marks"]]} for one in frames]
-        thinned = f"; {len(frames):,} of its {len(clip):,} frames" if len(frames) < len(clip) else ""
-        about = {"label": clip.label, "caption": clip.caption + thinned, "frames": listed}
+        thinned = f"; {len(frames):,} of its {count:,} frames" if len(frames) < count else ""
+        about = {"label": clip.label, "caption": clip.caption + thinned, "forks": forks, "frames": listed}
         packed = gzip.compress(f'{{"marks":[{",".join(table)}],{json.dumps(about)[1:]}'.encode(), 6, mtime=0)
         if len(packed) * 4 / 3 <= budget or len(frames) <= 2:
             return base64.b64encode(packed).decode()
         frames = _halved(frames)
 
 
+class Reel(NamedTuple):
+    """Packed clips that play side by side. Reels with one `owner` are offered together."""
+
+    owner: str
+    name: str
+    clips: list[str]
+
+
 def viewer(clips: Sequence[Clip]) -> Page:
-    reel = "", [pack(clip, _BYTES // len(clips)) for clip in clips]
+    reel = Reel("", "", [pack(clip, _BYTES // len(clips)) for clip in clips])
     return Page(fill("viewer.html", title=" against ".join(clip.label for clip in clips), reels=[reel]).encode())

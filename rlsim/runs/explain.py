@@ -8,7 +8,7 @@ import numpy as np
 
 from rlsim.contract.errors import InputError
 from rlsim.contract.plugin import defines
-from rlsim.contract.policy import Policy
+from rlsim.contract.policy import ROUNDING, Policy, can_be_greedy
 from rlsim.contract.rng import Rng
 from rlsim.contract.rows import load
 from rlsim.contract.spaces import Array, zeros
@@ -36,6 +36,7 @@ class Explanation:
     probability: float
     reward: float
     forced: bool
+    preferred: Any  # the greedy action, if the policy explored in place of taking that; else None
     choices: Any = attrs.field(repr=False)
     probabilities: Array | None
     scores: dict[str, Array]
@@ -79,22 +80,31 @@ def explanations(recording: Recording, run: int, steps: range) -> Iterator[Expla
             policy = experiment.plugins_at(step).policy
             observation, allowed = again.simulation.observed(run, step)
             with blaming("policy", experiment.refs["policy"].name):
-                choices, probabilities, scores = assess(
-                    policy, again.simulation.held("policy", run), observation, allowed
+                situation = again.simulation.held("policy", run), observation, allowed
+                choices, probabilities, scores = assess(policy, *situation)
+                greedy, certainty = (
+                    policy.likeliest(*situation, Rng(0)) if len(choices) and can_be_greedy(policy) else (0, 0)
                 )
             blocks: list[StepBlock] = []
             again.advance_to(recording.header.ceiling(step + 1), blocks.append)
             taken = {name: values[step - blocks[-1].first_step] for name, values in blocks[-1].columns.items()}
             forced = experiment.forced_at(step)
+            is_forced = forced is not None and forced[0] == step
+            action = load(taken["action"].astype(zeros(recording.problem.actions).dtype), 0)
+            probability = taken["probability"].item()
+            # Where several actions tie as the greedy one, only a lower probability shows that it was none of them.
+            unlikely = probabilities is not None and probability < probabilities.max() * (1 - ROUNDING)
+            explored = not np.allclose(greedy, action) if certainty == 1 else unlikely
             yield Explanation(
                 run=run,
                 step=step,
                 observation=observation,
                 allowed=allowed,
-                action=load(taken["action"].astype(zeros(recording.problem.actions).dtype), 0),
-                probability=taken["probability"].item(),
+                action=action,
+                probability=probability,
                 reward=taken["reward"].item(),
-                forced=forced is not None and forced[0] == step,
+                forced=is_forced,
+                preferred=greedy if explored and not is_forced else None,
                 choices=choices,
                 probabilities=probabilities,
                 scores=scores,

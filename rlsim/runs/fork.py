@@ -6,23 +6,30 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import numpy as np
 
 from rlsim.contract.errors import InputError
 from rlsim.contract.masks import MaskLayout
+from rlsim.engine.shard import StepBlock
 from rlsim.engine.simulation import Simulation
 from rlsim.engine.trees import is_foreign
 from rlsim.loading.plugin_set import assemble, classes_of
 from rlsim.loading.settings import route, values_of
 from rlsim.loading.values import Count, count, optional_count
 from rlsim.runs.continuation import continued
+from rlsim.runs.differences import Difference, first_difference
 from rlsim.runs.experiment import Experiment, as_action
 from rlsim.runs.planning import checked_budget
 from rlsim.runs.recorder import OnCommit
 from rlsim.runs.recording import Recording, Source
+from rlsim.runs.resimulation import resimulation_at
 from rlsim.runs.writing import record
 from rlsim.storage.disk_space import require_disk
+from rlsim.storage.format import STEPS
 from rlsim.storage.header import Budget, Fork, jsonable
 from rlsim.storage.lock import write_lock
+
+_LOOKED_AT = 100_000  # steps after a fork
 
 
 def _forked(parent: Experiment, at: int, given: Mapping[str, Any], action: Any, budget: Budget) -> Experiment:
@@ -112,3 +119,22 @@ def fork(
             lock.publish()
             path = record(lock, Path(out), experiment, simulation, on_commit)
     return Recording(path, parent.plugins)
+
+
+def first_effect(recording: Recording, run: int) -> tuple[Difference | None, int]:
+    """Where a run first differs from what it would have been without its last fork, and how far that was looked for."""
+    header = recording.header
+    start = header.floor(header.forks[-1].step)
+    stop = min(int(recording.lengths[run]), header.ceiling(start + _LOOKED_AT))
+    parent = Experiment(attrs.evolve(header, forks=header.forks[:-1]), recording.experiment.refs)
+    with resimulation_at(recording.reader, parent, start, range(run, run + 1), steps=True) as again:
+        while again.simulation.step < stop and again.simulation.playing:
+            blocks: list[StepBlock] = []
+            again.simulation.advance(stop, blocks.append)
+            for block in blocks:
+                ours = {name: values[block.rows] for name, values in block.columns.items()}
+                pieces = [piece for _, piece in recording.blocks(ours, run, block.steps)]
+                theirs = {name: np.concatenate([piece[name] for piece in pieces]) for name in ours}
+                if found := first_difference(STEPS, ours, theirs, block.steps.start, run):
+                    return found, stop
+    return None, stop

@@ -33,8 +33,8 @@ _BLOCK_BYTES = 16 << 20
 class Recording:
     """A recording as it was committed when it was opened. It holds no file open, so it needs no closing."""
 
-    def __init__(self, path: Source, plugins: Any = ()) -> None:
-        self.reader = Reader(path)
+    def __init__(self, path: Source, plugins: Any = (), thorough: bool = True) -> None:
+        self.reader = Reader(path, thorough)
         self.path = self.reader.path
         self.plugins: Any = plugins or getattr(path, "plugins", ())  # files, classes or instances, if not installed
         self.header = self.reader.header
@@ -52,10 +52,20 @@ class Recording:
         return self.reader.status
 
     @property
+    def spent(self) -> float:
+        """The share of its budget."""
+        return self.header.budget.spent(self.steps, self.episode_count / self.runs)
+
+    @property
+    def condition(self) -> str:
+        """Its status, or if it is closed, whether it is "complete" or "stopped"."""
+        return status if (status := self.status) != "closed" else "complete" if self.complete else "stopped"
+
+    @property
     def complete(self) -> bool:
         """Whether every run has spent its budget."""
         budget = self.header.budget
-        spent = budget.spent(self.steps, self.episode_count / self.runs) >= 1
+        spent = self.spent >= 1
         if spent and budget.episodes and self.envs > 1:  # several episodes may end at once, and hide a run's lack
             return bool(self.episode_counts().min() >= budget.episodes)
         return spent
@@ -76,9 +86,7 @@ class Recording:
 
     def read(self, path: str, rows: range | None = None, runs: range | None = None) -> Array:
         """Some or all committed rows of any dataset of the format."""
-        if path not in self.reader.datasets:
-            raise unknown("dataset", path, self.reader.datasets)
-        dataset = self.reader.datasets[path]
+        dataset = self.reader.dataset(path)
         return self.reader.read(dataset.table, [dataset.name], rows, runs)[dataset.name]
 
     # Picking
@@ -247,7 +255,7 @@ class Recording:
     @property
     def reports(self) -> list[str]:
         """The plugins' own numbers of each episode, as in "learning/entropy"."""
-        return list(self.reader.declared(EPISODES, "learning"))
+        return self.reader.names(EPISODES, "learning")
 
     def episode_blocks(self, names: Iterable[str], backward: bool = False) -> Iterator[dict[str, Array]]:
         """`episodes` of all runs, in constant memory."""
@@ -310,7 +318,7 @@ class Recording:
     def latest_totals(self, *names: str) -> tuple[int, list[Array]] | None:
         """The step of the last snapshot, and some of the sums that the engine keeps in it, if it has those."""
         fields = [f"engine/{name}" for name in names]
-        if not self.reader.counts.snapshots or not self.reader.declared(SNAPSHOTS).keys() >= set(fields):
+        if not self.reader.counts.snapshots or not set(self.reader.names(SNAPSHOTS)) >= set(fields):
             return None
         index, step = self.reader.snapshot_before(self.steps)
         return step, [rows[0] for rows in self.reader.read(SNAPSHOTS, fields, range(index, index + 1)).values()]
@@ -431,7 +439,7 @@ def open_all(sources: Iterable[Any], plugins: Any) -> list[Recording]:
         if isinstance(source, list | tuple):
             recordings += open_all(source, plugins)
         elif not Path(source).is_dir():
-            recordings.append(Recording(source, plugins))
+            recordings.append(Recording(source, plugins, thorough=False))
         elif files := sorted(Path(source).glob("*.h5")):
             recordings += open_all(files, plugins)
         else:

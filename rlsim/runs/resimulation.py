@@ -144,7 +144,7 @@ class Resimulation:
     def _recorded(self, block: StepBlock, played: dict[str, Array]) -> dict[str, Array]:
         reader = self.reader
         if self._follows_chunks and all(
-            values.shape == reader.chunks[STEPS.path(name)] for name, values in played.items()
+            values.shape == reader.chunk(STEPS.path(name)) for name, values in played.items()
         ):
             return reader.read_chunks(played, block.first_step, block.runs.start)
         if len(self.runs) > 1:

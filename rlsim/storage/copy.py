@@ -37,7 +37,7 @@ def _copy_rows(reader: Reader, path: str, goal: DatasetWriter, rows: int) -> Non
             goal.write(corner, data, chunks.DEFLATED, goal.chunk_rows)
     goal.rows = full
     if full < rows:
-        dataset = reader.datasets[path]
+        dataset = reader.dataset(path)
         goal.overwrite(reader.read(dataset.table, [dataset.name], range(full, rows))[dataset.name], full)
 
 

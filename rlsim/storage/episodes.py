@@ -32,8 +32,7 @@ def episode_blocks(
     reader: Reader, names: Iterable[str], first: int = 0, backward: bool = False
 ) -> Iterator[dict[str, Array]]:
     """Some datasets of the table from a row on, in constant memory. `backward` gives the last block first."""
-    declared = reader.declared(EPISODES)
-    sizes = {name: declared[name].cell_bytes for name in names}
+    sizes = {name: reader.dataset(EPISODES.path(name)).cell_bytes for name in names}
     rows = min(_ROWS, _BYTES // sum(sizes.values()))
     spans = list(reader.spans(EPISODES, max(sizes, key=sizes.__getitem__), range(first, reader.counts.episodes), rows))
     for span in reversed(spans) if backward else spans:

@@ -158,7 +158,7 @@ class Header:
 
     @classmethod
     def from_json(cls, experiment: str, problem: str) -> "Header":
-        return _converter().structure(json.loads(experiment) | {"problem": json.loads(problem)}, cls)
+        return _converter().structure(json.loads(experiment) | {"problem": problem}, cls)
 
 
 @functools.cache
@@ -182,6 +182,11 @@ def _converter() -> cattrs.Converter:
         converter.register_structure_hook(kind, _exactly)
     attrs.resolve_types(Group)  # whose members are spaces
     configure_tagged_union(Space, converter, tag_name="type")
+    from_fields = converter.get_structure_hook(Problem)
+    from_json = functools.lru_cache(16)(
+        lambda text: from_fields(json.loads(text), Problem)
+    )  # a sweep's files share one
+    converter.register_structure_hook(Problem, lambda text, _: from_json(text))
     return converter
 
 

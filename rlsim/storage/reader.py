@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import attrs
-import h5py
 
 from rlsim.contract.errors import InputError, unknown
 from rlsim.contract.shell import command_line
@@ -25,12 +24,12 @@ from rlsim.storage.chunks import decode
 from rlsim.storage.columns import dataset_names, join_columns
 from rlsim.storage.dataset import Kept, bytes_touched, read_box, read_chunk
 from rlsim.storage.file_locks import is_open_elsewhere
-from rlsim.storage.format import RUNS, SNAPSHOTS, STEPS, Dataset, Table
-from rlsim.storage.header import Budget
+from rlsim.storage.format import RUNS, SNAPSHOTS, STEPS, Counts, Dataset, Table
+from rlsim.storage.header import Budget, Header
 from rlsim.storage.lock import is_live
 from rlsim.storage.opening import open_to_read
 from rlsim.storage.superblock import read_superblock
-from rlsim.storage.validate import Contents, read_contents
+from rlsim.storage.validate import Contents
 
 T = TypeVar("T")
 
@@ -41,30 +40,33 @@ _KEPT_BYTES = 48 << 20
 
 
 class Reader:
-    """A recording as it was committed when this was made. Committed rows never change."""
+    """A recording as it was committed when this was made. Committed rows never change.
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    Unless `thorough`, a dataset is not checked until it is used, which makes opening several times as quick.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], thorough: bool = True) -> None:
         self.path = Path(path)
         self._location = Path(path).absolute()
+        self._thorough = thorough
         self._identity: tuple[int, ...] = ()
-        self._contents: Contents | None = None
+        self._contents: Contents
         self._runs: dict[str, Array] = {}
-        self._kept: dict[str, Kept] = {}
-        self.header, self.counts, self.datasets, self.chunks, self.unclosed = self.with_file(self._first_look)
+        self._token = object()  # of its chunks in the cache
+        self.header, self.counts, self.unclosed = self.with_file(self._first_look)
 
-    def _first_look(self, file: Any) -> Contents:
-        assert self._contents is not None
-        header, counts, datasets, chunks, unclosed = self._contents
-        if unclosed:
-            self._runs = journal.find(journal.slot_type(header), file["journal"][:], counts)[1]
+    def _first_look(self, file: Any) -> tuple[Header, Counts, bool]:
+        contents = self._contents
+        if contents.unclosed:
+            self._runs = journal.find(journal.slot_type(contents.header), contents.journal(file), contents.counts)[1]
         else:  # read now, because this table alone is rewritten when the run is resumed
-            for dataset in datasets.values():
-                if dataset.table == RUNS:
-                    found = file[dataset.path].id
-                    self._runs[dataset.name] = read_box(found, chunks[dataset.path], list(map(range, found.shape)))
-        if self.lengths.min() < 0 or self.lengths.max() != counts.steps:
+            for dataset in contents.fixed.values():
+                if dataset.table == RUNS and (self._thorough or not dataset.name.startswith("last_")):
+                    found, chunk = contents.open(file, dataset.path)
+                    self._runs[dataset.name] = read_box(found, chunk, list(map(range, found.shape)))
+        if self.lengths.min() < 0 or self.lengths.max() != contents.counts.steps:
             raise ValueError("the lengths of its runs do not match its count of steps")
-        return self._contents
+        return contents.header, contents.counts, contents.unclosed
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[Any]:
@@ -79,11 +81,38 @@ class Reader:
         with open_to_read(self._location, superblock.unclosed) as file:
             identity = status.st_dev, status.st_ino, 0 if superblock.unclosed else status.st_mtime_ns
             if identity != self._identity or not hasattr(self, "header"):
-                self._contents = read_contents(file, self._location, superblock.unclosed)
-                self._require_same_recording(self._contents)
-                self._identity = identity
-                self._kept = {}
+                contents = Contents(file, self._location, superblock.unclosed)
+                if self._thorough:
+                    contents.check_all(file)
+                self._require_same_recording(contents)
+                self._contents, self._identity, self._token = contents, identity, object()
             yield file
+
+    @functools.cached_property
+    def paths(self) -> list[str]:
+        """Of all its datasets."""
+        return self._contents.paths(None) if self._thorough else self.with_file(lambda file: self._contents.paths(file))
+
+    def _checked(self, path: str) -> tuple[Dataset, tuple[int, ...]]:
+        if path not in self._contents.checked:
+            if path not in self._contents.fixed and path not in self.paths:
+                raise unknown("dataset", path, self.paths)
+            self.with_file(lambda file: self._contents.open(file, path))
+        return self._contents.checked[path]
+
+    def dataset(self, path: str) -> Dataset:
+        return self._contents.fixed.get(path) or self._checked(path)[0]
+
+    def chunk(self, path: str) -> tuple[int, ...]:
+        return self._checked(path)[1]
+
+    @property
+    def datasets(self) -> dict[str, Dataset]:
+        return {path: self.dataset(path) for path in self.paths}
+
+    @property
+    def chunks(self) -> dict[str, tuple[int, ...]]:
+        return {path: self.chunk(path) for path in self.paths}
 
     def _foreign_writer(self) -> InputError:
         if is_open_elsewhere(self._location):
@@ -128,45 +157,48 @@ class Reader:
     @property
     def step_chunk(self) -> tuple[int, ...] | None:
         """The steps and runs in a chunk of steps, if the file keeps those."""
-        return self.chunks.get(STEPS.path("reward"))
+        return self.chunk(STEPS.path("reward")) if self.header.keep == "steps" else None
+
+    def names(self, table: Table, below: str = "") -> list[str]:
+        """Of a table's datasets: all, or those below a name."""
+        prefix = table.path(f"{below}/" if below else "")
+        return [path.partition("/")[2] for path in self.paths if path.startswith(prefix)]
 
     def declared(self, table: Table, below: str = "") -> dict[str, Dataset]:
-        """A table's datasets by name: all, or those below a name."""
-        prefix = table.path(f"{below}/" if below else "")
-        return {dataset.name: dataset for path, dataset in self.datasets.items() if path.startswith(prefix)}
+        return {name: self.dataset(table.path(name)) for name in self.names(table, below)}
 
     def read(
         self, table: Table, names: Iterable[str], rows: range | None = None, runs: range | None = None
     ) -> dict[str, Array]:
         """Some or all committed rows of some datasets, as they are stored."""
-        boxes = {table.path(name): self._box(table.path(name), rows, runs) for name in names}
+        boxes = {name: self._box(table.path(name), rows, runs) for name in names}
         if table == RUNS:
-            spans = {self.datasets[path].name: box[0] for path, box in boxes.items()}
-            return {name: self._runs[name][span.start : span.stop].copy() for name, span in spans.items()}
-        size = sum(math.prod(map(len, box)) * self.datasets[path].dtype.itemsize for path, box in boxes.items())
-        touched = sum(bytes_touched(box, self.chunks[path], self.datasets[path].dtype) for path, box in boxes.items())
-        # Reading run after run, or a few rows at a time, would otherwise inflate the same chunks again and again.
-        keeping = 2 * size < touched < _KEPT_BYTES
-        if sum(chunk.nbytes for kept in list(self._kept.values()) for chunk in list(kept.values())) > _KEPT_BYTES:
-            self._kept = {}
-        mapper = _pool().map if touched > _THREADED_BYTES else map
+            if not boxes.keys() <= self._runs.keys():
+                self._runs = Reader(self._location)._runs | self._runs
+            return {name: self._runs[name][box[0].start : box[0].stop].copy() for name, box in boxes.items()}
 
-        def read_one(file: Any, path: str, box: list[range]) -> Array:
-            assert self._contents is not None
-            kept = self._kept.setdefault(path, {}) if keeping else None
-            try:
-                return read_box(h5py.h5d.open(file.id, path.encode()), self._contents.chunks[path], box, mapper, kept)
-            except _HDF5_ERRORS as error:
-                raise ValueError(f"in {path}, between rows {box[0].start:,} and {box[0].stop:,}, {error}") from None
+        def read_all(file: Any) -> dict[str, Array]:
+            opened = {name: self._contents.open(file, table.path(name)) for name in boxes}
+            types = {name: self.dataset(table.path(name)).dtype for name in boxes}
+            size = sum(math.prod(map(len, box)) * types[name].itemsize for name, box in boxes.items())
+            touched = sum(bytes_touched(box, opened[name][1], types[name]) for name, box in boxes.items())
+            mapper = _pool().map if touched > _THREADED_BYTES else map
+            # Reading run after run, or a few rows at a time, would otherwise inflate the same chunks again and again.
+            keeping = self._thorough and 2 * size < touched < _KEPT_BYTES
+            values = {}
+            for name, box in boxes.items():
+                try:
+                    kept = _kept_chunks(self._token, table.path(name)) if keeping else None
+                    values[name] = read_box(*opened[name], box, mapper, kept)
+                except _HDF5_ERRORS as error:
+                    rows = f"between rows {box[0].start:,} and {box[0].stop:,}"
+                    raise ValueError(f"in {table.path(name)}, {rows}, {error}") from None
+            return values
 
-        return self.with_file(
-            lambda file: {self.datasets[path].name: read_one(file, path, box) for path, box in boxes.items()}
-        )
+        return self.with_file(read_all)
 
     def _box(self, path: str, rows: range | None, runs: range | None) -> list[range]:
-        if path not in self.datasets:
-            raise unknown("dataset", path, self.datasets)
-        dataset = self.datasets[path]
+        dataset = self.dataset(path)
         box = list(map(range, (self.counts.rows(dataset.table, self.header), *dataset.row(self.header.runs))))
         if rows is not None:
             box[0] = box[0][rows.start : rows.stop]
@@ -186,15 +218,18 @@ class Reader:
         """The full chunks of steps that start at a step and a run, read-only. This saves the copy that `read` makes."""
 
         def read_one(file: Any, path: str) -> Array:
-            shape = self.chunks[path]
-            data = read_chunk(h5py.h5d.open(file.id, path.encode()), (step, run, *[0] * len(shape[2:])))
-            return decode(data, shape, self.datasets[path].dtype, shape[0])
+            found, shape = self._contents.open(file, path)
+            data = read_chunk(found, (step, run, *[0] * len(shape[2:])))
+            return decode(data, shape, self.dataset(path).dtype, shape[0])
 
         return self.with_file(lambda file: {name: read_one(file, STEPS.path(name)) for name in names})
 
     def spans(self, table: Table, name: str, rows: range, size: int) -> Iterator[range]:
         """The rows in pieces of about `size` rows, cut where a dataset's chunks are."""
-        chunk_rows = self.chunks[table.path(name)][0]
+        if rows.stop <= size:
+            yield from filter(None, [rows])
+            return
+        chunk_rows = self.chunk(table.path(name))[0]
         stride = max(1, size // chunk_rows) * chunk_rows
         for start in range(rows.start - rows.start % stride, rows.stop, stride):
             if span := range(max(start, rows.start), min(start + stride, rows.stop)):
@@ -219,6 +254,19 @@ class Reader:
     @property
     def snapshot_types(self) -> dict[str, Any]:
         return {name: dataset.dtype for name, dataset in self.declared(SNAPSHOTS).items()}
+
+
+_kept: dict[tuple[object, str], Kept] = {}
+
+
+def _kept_chunks(token: object, path: str) -> Kept:
+    """All readers share the room, since thousands of them may be open."""
+    if (
+        len(_kept) > 256
+        or sum(one.nbytes for kept in list(_kept.values()) for one in list(kept.values())) > _KEPT_BYTES
+    ):
+        _kept.clear()
+    return _kept.setdefault((token, path), {})
 
 
 @functools.cache

@@ -17,7 +17,7 @@ from support import RLSIM, ROOT, assert_same, cli, datasets
 import rlsim
 from rlsim import InputError, RunError
 from rlsim.engine.simulation import Simulation
-from rlsim.render.commands import commands
+from rlsim.render.reports.commands import commands
 
 SMALL = {
     "dqn": ("cartpole", {"warmup": 30, "buffer": 100, "target_every": 25, "minibatch": 9}),

@@ -1,4 +1,3 @@
-import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,10 +14,9 @@ def _cell(value: Any) -> str:
     """An interval, to two digits of its width."""
     if value is None:
         return "-"
-    if not value.high - value.low > 1e-12:
-        return f"{value.mean:,.6g}"
-    decimals = max(0, min(9, 1 - math.floor(math.log10(value.high - value.low))))
-    return "{:,.{d}f} [{:,.{d}f}, {:,.{d}f}]".format(value.mean, value.low, value.high, d=decimals)
+    from rlsim.analysis.intervals import Interval
+
+    return f"{Interval(value.mean, value.low, value.high):short}"
 
 
 def _print_columns(columns: Mapping[str, Sequence[object]], left: Sequence[int]) -> None:

@@ -77,6 +77,8 @@ def command(file: Path, step: str, run: int, plugins: tuple[str, ...], as_json: 
     action = in_words(problem.actions, found.action)
     how = "A fork forced" if found.forced else "It took"
     say(f"{how} {action}, with {likelihood}, and the reward was {number(found.reward)}.")
+    if found.preferred is not None:
+        say(f"It explored: its greedy action was {in_words(problem.actions, found.preferred)}.")
     for name, score in found.scores.items():
         if name not in found.action_scores:
             more = f" … ({score.size:,} in all)" if score.size > _NUMBERS else ""

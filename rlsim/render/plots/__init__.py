@@ -61,6 +61,7 @@ def make_chart(kind: str, request: PlotRequest, size: tuple[float, float | None]
             if not chart.axes[0].dataLim.ymax > 0:
                 raise InputError("`log_y=True` needs values above 0. For the length of episodes, plot that column.")
             as_logarithmic(chart.axes[0], "y")
+        chart.wrap_titles()
         if size and size[1]:
             chart.set_figheight(size[1])
     return chart

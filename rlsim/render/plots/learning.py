@@ -1,6 +1,6 @@
 """What was earned as time went on.
 
-That is the return of each episode, or the reward of each step where no episode has ended.
+That is the return of each episode, or the reward of each step where none has an episode.
 """
 
 from typing import Any
@@ -22,7 +22,7 @@ def unsuited(recording: Recording) -> str | None:
 def _level(axes: Axes, value: float, words: str, style: str) -> None:
     axes.axhline(value, color=GREY, linewidth=1, linestyle=style)
     place: Any = {"xycoords": axes.get_yaxis_transform(), "xytext": (4, -3), "textcoords": "offset points"}
-    axes.annotate(words, (0, value), color=GREY, fontsize=9, va="top", **place)
+    axes.annotate(words, (0, value), color=GREY, va="top", **place)
 
 
 def _environment_of(recording: Recording) -> dict[str, Any]:
@@ -30,9 +30,13 @@ def _environment_of(recording: Recording) -> dict[str, Any]:
 
 
 def draw(request: PlotRequest, chart: Chart) -> None:
-    episodic = all(recording.episode_count for recording in request.recordings)
+    episodic = any(recording.episode_count for recording in request.recordings)
+    without = [label for recording, label in request if episodic and not recording.episode_count]
+    request = request.of([one for one in request.recordings if one.episode_count or not episodic])
     series = [find_series(recording, "return" if episodic else "reward") for recording in request.recordings]
     axes = over_time(request, chart, series, "return" if episodic else "reward per step")
+    if without:
+        axes.set_title(f"{axes.get_title('left')}\nnot drawn, as no episode has ended: {'; '.join(without)}")
     solved, *others = {recording.problem.solved for recording in request.recordings}
     if episodic and solved is not None and not others:
         _level(axes, solved, f"solved at {solved:g}", "--")

@@ -13,7 +13,7 @@ from rlsim.analysis.tally import tally
 from rlsim.contract.errors import unknown
 from rlsim.contract.spaces import Array, Discrete
 from rlsim.render.axes import name_ticks
-from rlsim.render.chart import BLUE, ORANGE, Chart, PlotRequest
+from rlsim.render.chart import Chart, PlotRequest
 from rlsim.render.density import density
 from rlsim.render.ground_truth import reward_samples
 from rlsim.render.plots.values import unsuited as unsuited
@@ -41,6 +41,7 @@ def draw(request: PlotRequest, chart: Chart) -> None:
     key: dict[str, Any] = {}
     for axes, recording, label in chart.panels(request):
         run, problem = recording.pick_runs(request.run or 0).start, recording.problem
+        colour = request.colour(recording)
         if offered := {} if request.name else reward_samples(recording, run):
             names, samples = list(offered), list(offered.values())
             means = np.array([sample.mean() for sample in samples])
@@ -53,16 +54,16 @@ def draw(request: PlotRequest, chart: Chart) -> None:
             rewards, counts = np.unique(sample, return_counts=True)
             if len(rewards) < _FEWEST:
                 half = 0.42 * counts / len(sample)
-                key["share of one reward"] = axes.hlines(rewards, place - half, place + half, BLUE, linewidth=2.5)
+                key["share of one reward"] = axes.hlines(rewards, place - half, place + half, colour, linewidth=2.5)
                 chart.record(label=label, name=name, mean=mean, reward=rewards, share=counts / len(sample))
                 continue
             rewards, heights = density(sample)
             half = 0.42 * heights / heights.max()
             key["density"] = axes.fill_betweenx(
-                rewards, place - half, place + half, color=BLUE, alpha=0.45, linewidth=0.8
+                rewards, place - half, place + half, color=colour, alpha=0.45, linewidth=0.8
             )
             chart.record(label=label, name=name, mean=mean, reward=rewards, density=heights)
-        key["mean"] = axes.plot(means, "o", color=ORANGE, markersize=5)[0]
+        key["mean"] = axes.plot(means, "o", color=request.accent(recording), markersize=5)[0]
         name_ticks(axes, names)
         axes.set_ylabel(with_unit("reward", problem.reward_unit))
     chart.key(list(key.values()), list(key))

@@ -7,7 +7,7 @@ import collections
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -19,7 +19,7 @@ from rlsim.contract.errors import InputError, unknown
 from rlsim.contract.plugin import ROLES
 from rlsim.loading.values import as_typed
 from rlsim.render.axes import as_logarithmic, name_ticks
-from rlsim.render.chart import Chart, PlotRequest
+from rlsim.render.chart import GREY, HUES, Chart, PlotRequest, style_of
 from rlsim.runs.recording import Recording
 
 OPTIONS = ("name", "measure", "log_y")
@@ -27,6 +27,7 @@ LEAST_FILES = 2
 LOG = ""
 
 _RESULTS = {"final": "", "regret": "total regret", "steps_to_solve": "steps to solve, of the runs that did"}
+_MARKERS = "os^DvPX"
 _MOST_LINES = 28
 
 Facts = dict[str, str]  # a recording's plugins under their roles, and its settings under `role.name`
@@ -119,14 +120,26 @@ def _places(axes: Axes, values: Sequence[str], log: bool) -> dict[str, float]:
     return places
 
 
-def _draw_line(axes: Axes, colour: str, style: str, points: Sequence[tuple[float, Interval]]) -> Any:
-    x = [x for x, _ in points]
-    (mean, low, high) = np.array([attrs.astuple(found) for _, found in points]).T
-    if math.isnan(x[0]):  # its plugins do not have the setting
-        axes.axhspan(*np.nan_to_num([low[0], high[0]], nan=mean[0]), color=colour, alpha=0.15, linewidth=0)
-        return axes.axhline(mean[0], color=colour, linestyle="--")
-    axes.vlines(x, low, high, color=colour)
-    return axes.plot(x, mean, color=colour, linestyle=style, marker="o", markersize=4)[0]
+class _Point(NamedTuple):
+    x: float  # NaN if its plugins do not have the setting
+    result: Interval
+    colour: str | None  # of its recording, in other plots
+
+
+def _draw_line(axes: Axes, number: int, points: Sequence[_Point]) -> Any:
+    """Where each recording has its own colour, lines are told apart by their dashes and markers."""
+    x = [point.x for point in points]
+    mean, low, high = np.array([attrs.astuple(point.result) for point in points]).T
+    style: dict[str, Any] = style_of(number) | {"marker": "o"}
+    if points[0].colour:
+        style = style_of(number * len(HUES)) | {"color": GREY, "marker": _MARKERS[number % len(_MARKERS)]}
+    colours = [point.colour or style["color"] for point in points]
+    if math.isnan(x[0]):
+        axes.axhspan(*np.nan_to_num([low[0], high[0]], nan=mean[0]), color=colours[0], alpha=0.15, linewidth=0)
+        return axes.axhline(mean[0], color=colours[0], linestyle="--")
+    axes.vlines(x, low, high, color=colours)
+    axes.scatter(x, mean, 30, colours, marker=style["marker"], zorder=3)
+    return axes.plot(x, mean, markersize=4, **style)[0]
 
 
 def draw(request: PlotRequest, chart: Chart) -> None:
@@ -135,12 +148,12 @@ def draw(request: PlotRequest, chart: Chart) -> None:
     result, across = _chosen(request.name, swept)
     if request.measure and result != "final":
         raise InputError("Name the result once: with `measure=`, or with `name=`.")
-    measure, scores = score(request.recordings, request.labels, request.measure)
+    measure, scores = score(request.recordings, request.labels, request.measure, request.better)
     axes = chart.subplots()
     own_keys = _own_settings(everyone, across, swept)
     settings = [key.rpartition(".")[2] for key in dict.fromkeys(filter(None, own_keys))]
     places = _places(axes, [facts[key] for facts, key in zip(everyone, own_keys, strict=True) if key], request.log)
-    lines: dict[str, list[tuple[float, Interval]]] = collections.defaultdict(list)
+    lines: dict[str, list[_Point]] = collections.defaultdict(list)
     others = {
         own: [key for key in swept if key != own and ("." not in key or not _follows(key, own or across, everyone))]
         for own in set(own_keys)
@@ -151,7 +164,8 @@ def draw(request: PlotRequest, chart: Chart) -> None:
             named = (key for key in sorted(others[own], key=lambda key: "." in key) if key in facts)
             label = " ".join(f"{key.partition('.')[2]}={facts[key]}".lstrip("=") for key in named)
             label += f" ({setting})" if own and len(settings) > 1 else ""
-            lines[label].append((places.get(facts.get(own, ""), math.nan), found))
+            colour = request.colour(one.recording) if request.styles else None
+            lines[label].append(_Point(places.get(facts.get(own, ""), math.nan), found, colour))
             chart.record(label=label, setting=setting, value=facts.get(own, ""), **attrs.asdict(found))
     if not lines:
         raise InputError(f"None of these recordings has the result {result}. Leave it out to plot final performance.")
@@ -160,11 +174,11 @@ def draw(request: PlotRequest, chart: Chart) -> None:
             f"The other settings make {len(lines):,} lines, and the most is {_MOST_LINES}. Name fewer files."
         )
     handles = [
-        _draw_line(axes, f"C{index}", ["-", ":", "-.", "--"][index // 7], sorted(points, key=lambda point: point[0]))
-        for index, points in enumerate(lines.values())
+        _draw_line(axes, number, sorted(points, key=lambda point: point.x))
+        for number, points in enumerate(lines.values())
     ]
-    axes.set(xlabel=", ".join(settings), ylabel=textwrap.fill(_RESULTS[result] or measure.words, 36))
+    axes.set(xlabel=", ".join(settings), ylabel=textwrap.fill(_RESULTS[result] or measure.words, 28))
     single = all(recording.runs == 1 for recording in request.recordings)
-    axes.set_title("1 run each" if single else "mean over runs with its 95% interval", fontsize=9)
+    axes.set_title("1 run each" if single else "mean over runs with its 95% interval")
     if any(lines):
         chart.key(handles, list(lines))

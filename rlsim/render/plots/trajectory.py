@@ -1,5 +1,7 @@
 """Paths through two observed dimensions, each from its dot."""
 
+from typing import Any
+
 import numpy as np
 
 from rlsim.analysis.labels import with_unit
@@ -13,6 +15,7 @@ OPTIONS = ("name", "run", "episode")
 LOG = None
 
 _LONGEST = 5000  # steps of one path
+_LINES = "-", "--", ":"  # from the last episode back, where colours stand for recordings
 _WIDEST = 1000  # elements of an observation
 
 
@@ -47,7 +50,17 @@ def draw(request: PlotRequest, chart: Chart) -> None:
             x, y = np.concatenate([transitions.observation, transitions.next_observation[-1:]])[:, picked].T
             name = f"from step {steps.start:,}" if episode is None else f"episode {episode:,}"
             name += f", first {_LONGEST:,} steps" if len(steps) > _LONGEST else ""
-            axes.plot(x, y, linewidth=1.1, label=name, marker="o", markevery=[0], zorder=9 - index)
+            line: dict[str, Any] = {"color": request.colour(recording), "linestyle": _LINES[len(paths) - 1 - index]}
+            axes.plot(
+                x,
+                y,
+                linewidth=1.1,
+                label=name,
+                marker="o",
+                markevery=[0],
+                zorder=9 - index,
+                **(line if request.styles else {}),
+            )
             chart.record(
                 label=label, path=name, step=transitions.steps.start + np.arange(len(x)) * recording.envs, x=x, y=y
             )
@@ -57,4 +70,4 @@ def draw(request: PlotRequest, chart: Chart) -> None:
         axes.grid(axis="both")
         if (across.unit, across.span) == (up.unit, up.span):  # two sides of one field
             axes.set_aspect("equal")
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.2)
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.25), ncols=max(1, chart.letters // 23))

@@ -14,7 +14,7 @@ from rlsim.analysis.formatting import counted
 from rlsim.analysis.labels import with_unit
 from rlsim.contract.spaces import Array, Discrete, element_names
 from rlsim.render.axes import MOST_ACTIONS, as_counts, as_logarithmic, place_actions
-from rlsim.render.chart import BLUE, Chart, PlotRequest
+from rlsim.render.chart import Chart, PlotRequest
 from rlsim.runs.recording import Recording
 
 OPTIONS = ("run",)
@@ -32,7 +32,7 @@ def unsuited(recording: Recording) -> str | None:
     )
 
 
-def _bars(axes: Axes, places: Array, counts: Array, log: bool) -> None:
+def _bars(axes: Axes, places: Array, counts: Array, log: bool, colour: str) -> None:
     gaps = np.diff(np.unique(places))
     half = (0.42 if len(places) <= 120 else 0.5) * (gaps.min() if len(gaps) else 1)
     floor = 0.5 * log
@@ -40,7 +40,7 @@ def _bars(axes: Axes, places: Array, counts: Array, log: bool) -> None:
         [(x - half, floor), (x - half, top), (x + half, top), (x + half, floor)]
         for x, top in zip(places, np.maximum(counts, floor), strict=True)
     ]
-    axes.add_collection(PolyCollection(corners, facecolors=BLUE, linewidths=0))  # one artist, however many bars
+    axes.add_collection(PolyCollection(corners, facecolors=colour, linewidths=0))  # one artist, however many bars
     axes.autoscale_view()
     axes.set_ylabel("visits")
     as_counts(axes.yaxis)
@@ -67,7 +67,7 @@ def _discrete(
     chart.record(label=label, action=np.arange(space.count) + space.start, name=names, visits=counts)
     unique = [np.unique(coordinate.values, return_inverse=True) for coordinate in space.coordinates]
     if len(unique) != 2 or math.prod(len(values) for values, _ in unique) > 50 * MOST_ACTIONS:
-        _bars(axes, place_actions(axes, space), counts, request.log)
+        _bars(axes, place_actions(axes, space), counts, request.log, request.colour(recording))
         return
     (rows, row_of), (columns, column_of) = unique
     grid = np.full((len(columns), len(rows)), np.nan)
@@ -86,7 +86,7 @@ def _continuous(request: PlotRequest, chart: Chart, axes: Axes, recording: Recor
     centres = [(one[1:] + one[:-1]) / 2 for one in edges]
     chart.record(label=label, **dict(zip("xy", np.meshgrid(*centres, indexing="ij"), strict=False)), visits=counts)
     if space.size == 1:
-        _bars(axes, centres[0], counts, request.log)
+        _bars(axes, centres[0], counts, request.log, request.colour(recording))
     else:
         _heatmap(chart, axes, edges, counts, request.log)
     for axis, name, element in zip((axes.xaxis, axes.yaxis), element_names(space), space.elements, strict=False):

@@ -5,7 +5,6 @@ import math
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from rlsim.analysis.formatting import counted
 from rlsim.contract.errors import InputError, unknown
 from rlsim.contract.spaces import Array, Box, element_names
 from rlsim.render.chart import Chart, PlotRequest
@@ -63,7 +62,7 @@ def draw(request: PlotRequest, chart: Chart) -> None:
     field, shown = _pick(first, request.name)
     if any(fields(recording).get(field) != fields(first)[field] for recording in request.recordings):
         raise InputError(f"These recordings' policies do not all have the same number of {field}. Plot them apart.")
-    columns = min(len(shown), 2 if len(shown) <= 4 else 3)
+    columns = min(len(shown), 2 if len(shown) <= 4 or chart.letters < 60 else 3)
     rows = math.ceil(len(shown) / columns)
     names = _names(first, field, shown)
     lines = []
@@ -72,16 +71,16 @@ def draw(request: PlotRequest, chart: Chart) -> None:
     for recording, label in request:
         for axes, name, sample in zip(panels, names, _parameters(recording, field, shown).T, strict=True):
             values, heights = density(sample, tails=True)
-            (line,) = axes.plot(values, heights)
+            (line,) = axes.plot(values, heights, **request.style(recording))
             axes.fill_between(values, heights, color=line.get_color(), alpha=0.2, linewidth=0)
             rug = sample[:: -(-len(sample) // 300)]
             axes.plot(rug, np.zeros(len(rug)), "|", color=line.get_color(), alpha=0.5)
             chart.record(label=label, name=name, value=values, density=heights)
         lines.append(line)
     for axes in panels:
-        axes.xaxis.set_major_locator(MaxNLocator(4 if columns < 3 else 3))
+        axes.xaxis.set_major_locator(MaxNLocator(3))
         axes.set_yticks([])  # each has an area of 1, so only its shape tells anything
-    chart.supylabel("density")
+    chart.supylabel("density over the runs")
     if len(shown) < fields(first)[field]:
         chart.suptitle(f"{len(shown)} of {fields(first)[field]:,} {field}")
-    chart.key(lines, [f"{label}, {counted(recording.runs, 'run')}" for recording, label in request])
+    chart.key(lines, request.labels)

@@ -1,5 +1,6 @@
-// Plays the clips that viewer.py packs. Text only ever enters the page as text nodes.
+// Plays the clips that viewer.py packs.
 const SIDE = 480;
+const ENDING_SECONDS = 0.6; // for which the end of an episode is held
 const [player, playButton, scrubber, speed] = ["player", "play", "scrubber", "speed"].map((id) =>
   document.getElementById(id),
 );
@@ -11,15 +12,6 @@ let time = 0;
 let playing = false;
 let lastTick = 0;
 let request = 0;
-
-function filled(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-}
-const html = (tag, attributes, ...children) => filled(document.createElement(tag), attributes, children);
-const svg = (tag, attributes, ...children) =>
-  filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 function drawMark(mark, height) {
   if (mark[0] === "image") {
@@ -39,13 +31,23 @@ function drawMark(mark, height) {
   return svg("text", { x, y, "font-size": size, "text-anchor": anchor, "dominant-baseline": "central", ...solid }, text);
 }
 
-function readout(frame) {
-  const pair = ([name, value]) => html("tr", {}, html("th", {}, name), html("td", {}, value));
+// For each column of the policy's table, the most letters that it ever has, so that it keeps its width.
+function columnWidths(frames) {
+  const rows = frames.flatMap((frame) => frame.rows ?? []);
+  return (rows[0]?.cells ?? []).map((_, column) => Math.max(...rows.map((row) => row.cells[column]?.length ?? 0)));
+}
+
+function readout(frame, widths) {
+  const pair = ([name, value]) => html("tr", {}, html("th", { title: name }, name), html("td", { title: value }, value));
   const group = ([title, rows]) => html("div", {}, html("h4", {}, title), html("table", {}, ...rows.map(pair)));
-  const cells = (tag, texts) => texts.map((text) => html(tag, {}, text));
+  const cells = (tag, texts) => texts.map((text, column) => html(tag, { title: text, style: `--letters: ${widths[column]}` }, text));
   const choice = (row) =>
     html("tr", { class: row.taken ? "taken" : "", style: `--share: ${100 * row.share}%` }, ...cells("td", row.cells));
-  const parts = [html("p", { class: "status" }, frame.status), html("div", { class: "groups" }, ...frame.groups.map(group))];
+  const parts = [
+    html("p", { class: "status" }, frame.status),
+    html("div", { class: "groups" }, ...frame.groups.map(group)),
+    html("p", { class: "note", title: frame.note }, frame.note),
+  ];
   if (frame.rows) {
     parts.push(html("table", { class: "choices" }, html("tr", {}, ...cells("th", frame.heads)), ...frame.rows.map(choice)));
   }
@@ -54,7 +56,7 @@ function readout(frame) {
 
 function show(when) {
   time = Math.max(0, Math.min(stops.at(-1), when));
-  scrubber.value = Math.floor(time);
+  scrubber.value = stops.findLast((stop) => stop <= time);
   for (const clip of clips) {
     const frame = clip.frames.findLast((one) => one.at <= time);
     if (frame === clip.shown) continue;
@@ -63,15 +65,18 @@ function show(when) {
     // A mark keeps its node, so that an image is decoded only once.
     const nodes = frame.marks.map((index) => (clip.nodes[index] ??= drawMark(clip.marks[index], frame.height)));
     clip.picture.replaceChildren(...nodes);
-    clip.numbers.replaceChildren(...readout(frame));
-    clip.numbers.style.minHeight = `${clip.numbers.getBoundingClientRect().height}px`; // or what lies below would jump
+    clip.numbers.replaceChildren(...readout(frame, clip.widths));
   }
 }
 
 function tick(now) {
   const seconds = Math.max(0, Math.min(0.25, (now - lastTick) / 1000)); // a hidden tab gets no ticks
   lastTick = now;
-  show(time + (seconds * speed.value) / clips[0].shown.seconds);
+  // An episode's end lies halfway between two steps. It is never skipped, and is held for a moment.
+  const ending = stops.find((stop) => stop % 1 && stop + 0.5 > time) ?? Infinity;
+  const held = time >= ending;
+  const pace = held ? 0.5 / ENDING_SECONDS : 1 / clips[0].shown.seconds;
+  show(Math.min(time + seconds * speed.value * pace, held ? ending + 0.5 : ending));
   if (time < stops.at(-1)) request = requestAnimationFrame(tick);
   else setPlaying(false);
 }
@@ -97,8 +102,19 @@ async function unpack(text) {
   const clip = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
   const picture = svg("svg", { role: "img", "aria-label": clip.label });
   const numbers = html("div", { class: "readout", "data-label": clip.label });
-  const heading = html("header", {}, html("h3", {}, clip.label), html("p", { class: "quiet" }, clip.caption));
-  return { ...clip, picture, numbers, nodes: [], element: html("div", { class: "clip" }, heading, picture, numbers) };
+  const forks = clip.forks.map((fork) => html("p", { class: `mark ${fork.kind}` }, fork.text));
+  const heading = html("header", {}, html("h3", {}, clip.label), html("p", { class: "quiet" }, clip.caption), ...forks);
+  const element = html("div", { class: "clip" }, heading, picture, numbers);
+  return { ...clip, picture, numbers, element, nodes: [], widths: columnWidths(clip.frames) };
+}
+
+function pin({ kind, at, text }) {
+  const node = html("button", { type: "button", class: kind, title: text, "aria-label": text, style: `left: ${(100 * at) / stops.at(-1)}%` });
+  node.onclick = () => {
+    setPlaying(false);
+    show(at);
+  };
+  return node;
 }
 
 async function load(reel) {
@@ -106,7 +122,11 @@ async function load(reel) {
   stops = [...new Set(clips.flatMap((clip) => clip.frames.map((frame) => frame.at)))].sort((a, b) => a - b);
   scrubber.max = stops.at(-1);
   player.querySelector(".clips").replaceChildren(...clips.map((clip) => clip.element));
-  for (const button of reels) button.setAttribute("aria-pressed", button === reel);
+  player.querySelector(".pins").replaceChildren(...clips.flatMap((clip) => clip.forks.filter((fork) => fork.at !== null)).map(pin));
+  for (const button of reels) {
+    button.setAttribute("aria-pressed", button === reel);
+    button.hidden = button.dataset.owner !== reel.dataset.owner;
+  }
   show(0);
 }
 
@@ -119,9 +139,17 @@ scrubber.oninput = () => {
 };
 for (const reel of reels) reel.onclick = () => load(reel).then(() => setPlaying(true));
 
-document.onkeydown = (event) => {
-  const { top, bottom } = player.getBoundingClientRect();
-  const ours = top < innerHeight && bottom > 0; // elsewhere in a report, these keys scroll
+const lastReelOf = (owner) => reels.findLast((reel) => reel.dataset.owner === owner) ?? reels.at(-1);
+for (const button of document.querySelectorAll("[data-watch]")) {
+  button.onclick = async () => {
+    await load(lastReelOf(button.dataset.watch));
+    player.scrollIntoView();
+    player.focus();
+    setPlaying(true);
+  };
+}
+// In a report, these keys scroll unless the player has been selected.
+("fillsPage" in player.dataset ? document : player).onkeydown = (event) => {
   const native = event.target === speed || (event.key === " " && event.target.tagName === "BUTTON");
   const stride = event.shiftKey ? 10 : 1;
   const act = {
@@ -131,11 +159,12 @@ document.onkeydown = (event) => {
     Home: () => step(-Infinity),
     End: () => step(Infinity),
   }[event.key];
-  if (!act || !ours || native || event.altKey || event.ctrlKey || event.metaKey) return;
+  if (!act || native || event.altKey || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
   act();
 };
 // After a click, Space should play rather than press that button again.
-player.onclick = (event) => event.detail && event.target.tagName === "BUTTON" && event.target.blur();
+player.onclick = (event) => event.detail && event.target.tagName === "BUTTON" && player.focus({ preventScroll: true });
 
-await load(reels.at(-1));
+await load(lastReelOf(""));
+document.dispatchEvent(new Event("grown"));
