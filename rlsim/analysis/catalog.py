@@ -1,8 +1,12 @@
 """The recordings in a folder, with what sets each apart and how it did. Nothing here needs a plugin."""
 
 import collections
+import contextlib
+import functools
 import math
-from collections.abc import Iterator, Mapping
+import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +16,10 @@ import numpy as np
 from rlsim.analysis.returns import WINDOW, final_returns
 from rlsim.analysis.summary import Summary, summarize
 from rlsim.contract.errors import InputError, unknown
-from rlsim.loading.values import as_typed, count
+from rlsim.loading.values import as_typed, convert
 from rlsim.runs.recording import Recording, Source
+
+_FILES_A_WORKER = 300  # that make it worth starting one
 
 
 @attrs.frozen
@@ -50,8 +56,9 @@ def _named(key: str, facts: Mapping[str, Any]) -> list[str]:
 
 
 def _equals(value: Any, wanted: Any) -> bool:
-    if type(value) is int and isinstance(wanted, str) and wanted[:1].isdigit():
-        return value == count(wanted, "That setting", 0)
+    if type(value) in (int, float):
+        with contextlib.suppress(ValueError):
+            return bool(value == convert(wanted, type(value)))
     return as_typed(wanted) in (as_typed(value), as_typed(value).removeprefix("[").removesuffix("]"))
 
 
@@ -59,20 +66,32 @@ def _matches(facts: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
     return all(any(_equals(facts[name], value) for name in _named(key, facts)) for key, value in wanted.items())
 
 
-def _rows(files: list[Path], wanted: Mapping[str, Any]) -> Iterator[Listed]:
-    """With all their settings."""
-    known: dict[str, None] = {}
-    for file in files:
-        try:
-            recording = Recording(file, thorough=False)
-            known |= dict.fromkeys(facts := _facts(recording))
-            if _matches(facts, wanted):
-                yield Listed(file, recording.condition, facts, recording.steps, *_result(recording))
-        except InputError as error:
-            yield Listed(file, "damaged", error=str(error).removeprefix(f"{file} "))
-    for key in wanted:
-        if known and not _named(key, known):
-            raise unknown("setting", key, {name.rpartition(".")[2] for name in known})
+def _row(wanted: Mapping[str, Any], file: Path) -> Listed:
+    """With all its settings. One that is not wanted has no state."""
+    try:
+        recording = Recording(file, thorough=False)
+    except InputError as error:
+        return _damaged(file, error)
+    if not _matches(facts := _facts(recording), wanted):
+        return Listed(file, "", facts)
+    try:
+        return Listed(file, recording.condition, facts, recording.steps, *_result(recording))
+    except InputError as error:
+        return _damaged(file, error)
+
+
+def _damaged(file: Path, error: InputError) -> Listed:
+    return Listed(file, "damaged", error=re.sub(f"^.*{re.escape(file.name)} ", "It ", str(error)))
+
+
+def _rows(files: list[Path], wanted: Mapping[str, Any]) -> list[Listed]:
+    row = functools.partial(_row, wanted)
+    if (workers := min(os.cpu_count() or 1, 4, len(files) // _FILES_A_WORKER)) < 2:
+        return list(map(row, files))
+    import loky  # h5py works on one file at a time in a process
+
+    with loky.ProcessPoolExecutor(workers) as pool:
+        return list(pool.map(row, files, chunksize=50))
 
 
 def _differing(rows: list[Listed]) -> dict[str, str]:
@@ -90,7 +109,12 @@ def catalog(folder: Path, wanted: Mapping[str, Any]) -> list[Listed]:
     files = sorted(path for path in folder.rglob("*.h5") if not path.name.startswith(".") and not path.is_dir())
     if not files:
         raise InputError(f"{folder} holds no recordings (*.h5). Name a file, or a folder that does.")
-    rows = list(_rows(files, wanted))
+    rows = _rows(files, wanted)
+    known = {key: None for row in rows for key in row.settings}
+    for key in wanted:
+        if known and not _named(key, known):
+            raise unknown("setting", key, {name.rpartition(".")[2] for name in known})
+    rows = [row for row in rows if row.state]
     names = _differing(rows)
     return [
         attrs.evolve(row, settings={name: row.settings[key] for key, name in names.items() if key in row.settings})

@@ -18,8 +18,9 @@ ESTIMATORS = {
     "per_decision": ("per_decision", "share"),
     "doubly_robust": ("robust", "share"),
 }
-_FILLING = "self_normalised", "doubly_robust"  # these fill in for what the log lacks; the others count it as 0
-_CLEARLY = 3.0  # standard errors
+_KEPT_POSSIBLE = "self_normalised", "doubly_robust"  # the others stay unbiased
+# Standard errors by which weights must fall short. A learner makes some actions so rare that errors are understated.
+_CLEARLY, _CLEARLY_IF_LEARNING = 3.0, 1.0
 _ROUNDING = 1e-10  # relative error of the sums
 
 
@@ -49,6 +50,7 @@ class Estimates:
     terms: Terms
     problem: Problem
     discount: float
+    learning: bool  # the behavior policy was
 
     @property
     def effective(self) -> float:
@@ -64,7 +66,8 @@ class Estimates:
     def unseen(self) -> float:
         """The share of the target's behaviour that the log missed: weights average 1, and these fall clearly short."""
         mean, errors = self.mean_weight
-        return 1 - mean if 1 - mean > _CLEARLY * math.sqrt(errors @ errors) + 1e-9 else 0.0
+        clearly = _CLEARLY_IF_LEARNING if self.learning else _CLEARLY
+        return 1 - mean if 1 - mean > clearly * math.sqrt(errors @ errors) + 1e-9 else 0.0
 
     @property
     def extremes(self) -> tuple[float, float]:
@@ -93,7 +96,10 @@ class Estimates:
         if self.terms.lost:
             ends += self.terms.lost * (np.array(self.terms.outcomes) - ends)
         if self.unseen:
-            ends += self.unseen * (np.array(self.extremes) - ends * (name in _FILLING))
+            low, high = self.extremes
+            # What the estimator took that part to be worth: the same as the rest, anything that a model says, or 0.
+            assumed = {"self_normalised": ends, "doubly_robust": np.array([high, low])}.get(name, 0)
+            ends += self.unseen * (np.array([low, high]) - assumed)
         return ratio, np.array([min(ends[0] - ratio.value, 0), max(ends[1] - ratio.value, 0)])
 
     def value(self, name: str) -> Interval:
@@ -101,7 +107,7 @@ class Estimates:
         if math.isnan(ratio.value):
             return Interval(math.nan, *self.limits)
         low, high = np.clip(ratio.bounds(self.effective) + reach, *self.limits).tolist()
-        return Interval(float(np.clip(ratio.value, *self.limits)) if name in _FILLING else ratio.value, low, high)
+        return Interval(float(np.clip(ratio.value, *self.limits)) if name in _KEPT_POSSIBLE else ratio.value, low, high)
 
     def logged(self) -> Interval:
         """What the behavior policy earned."""

@@ -52,7 +52,7 @@ def _notes(weighing: Weighing, found: Estimates) -> Iterator[str]:
     if found.effective < _FEW:
         yield "The effective sample size is small. A longer log, or one from a policy nearer the target, would help."
     if found.unseen:
-        yield f"About {found.unseen:.0%} of what the target does never shows in the log, which widens the intervals."
+        yield f"About {found.unseen:.0%} of what the target does seems missing from the log, so intervals are wider."
     if found.terms.lost:
         yield f"About {found.terms.lost:.2%} of what the target does is in left-out steps, which widens the intervals."
     if any(key.startswith("environment.") for fork in recording.header.forks for key in fork.settings):
@@ -110,7 +110,7 @@ def _evaluate(weighing: Weighing, discount: float, predictions: Any) -> Evaluati
 
     terms = in_python_if_doubted(add_up, weighing.interpret, f"the evaluation of {weighing.target.name}")
     require_plausible(recording, *terms.excess)
-    found = Estimates(terms, recording.problem, discount)
+    found = Estimates(terms, recording.problem, discount, learns)
     estimates = {name: found.value(name) for name, (top, _) in ESTIMATORS.items() if top in terms.groups}
     method = "doubly_robust" if bandit else "self_normalised"
     _require_usable(weighing, found, estimates[method])

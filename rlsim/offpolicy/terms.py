@@ -17,7 +17,7 @@ from rlsim.offpolicy.reward_model import FOLDS, Predict, Samples, cross_fitted, 
 from rlsim.runs.transitions import Transitions
 
 _GROUPS = 20_000
-_FIRST_REFIT, _GROWTH = 16, 1.3  # of the steps at which a model that looks only back is fitted again
+_FIRST_REFIT, _GROWTH = 16, 1.5  # of the steps at which a model that looks only back is fitted again
 
 
 class Terms:

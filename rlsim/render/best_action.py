@@ -72,10 +72,10 @@ class Standings:
                 f"The {noun} with the highest average reward is {self.space.label(best)}. The most played is {chosen}."
             )
         elif best == self.choice:
-            first = f"The learner chose the truly best {noun}, {chosen}, whose mean reward is {self.truth[best]:,.5g}."
+            first = f"The learner mostly chose the truly best {noun}, {chosen}, whose mean is {self.truth[best]:,.5g}."
         else:
             first = (
                 f"The truly best {noun} is {self.space.label(best)}, with a mean reward of {self.truth[best]:,.5g}. "
-                f"The learner chose {chosen}, with {self.truth[self.choice]:,.5g}."
+                f"The learner chose {chosen} most often, whose mean is {self.truth[self.choice]:,.5g}."
             )
         return [first, self._evidence(second if best == self.choice else best)]

@@ -22,7 +22,7 @@ from rlsim.runs.recording import Recording
 
 INK, GREY, FAINT, PAPER = (COLOURS[name][0] for name in ("ink", "grey", "faint", "paper"))
 BLUE, ORANGE = COLOURS["blue"][0], COLOURS["orange"][0]  # "C0" would be looked up later, outside the style
-HUES = [COLOURS[name][0] for name in ("blue", "orange", "green", "red", "purple", "sky", "grey")]
+HUES = [COLOURS[name][0] for name in ("blue", "orange", "green", "red", "purple", "sky", "grey", "ink")]
 _DASHES = ["-", "--", ":", "-."]
 _MOST_PANELS = 12
 
@@ -50,7 +50,6 @@ STYLE: dict[Any, Any] = {
     "legend.fontsize": 10,
     "lines.linewidth": 1.5,
     "pdf.fonttype": 42,  # journals refuse the default, Type 3
-    "svg.hashsalt": "rlsim",
     **dict.fromkeys(["figure.facecolor", "axes.facecolor"], PAPER),
     **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"], INK),
     **dict.fromkeys(["axes.edgecolor", "xtick.color", "ytick.color"], GREY),
@@ -97,7 +96,7 @@ class PlotRequest:
 
     def accent(self, recording: Recording) -> str:
         """One that stands out beside that."""
-        return INK if self.styles else ORANGE
+        return INK if self.styles and self.colour(recording) != INK else ORANGE
 
     def __iter__(self) -> Iterator[tuple[Recording, str]]:
         return zip(self.recordings, self.labels, strict=True)
@@ -145,9 +144,11 @@ class Chart(Figure):
         for text, label in zip(legend.get_texts(), labels, strict=True):
             text.set_text(label)  # afterwards, because matplotlib drops a label that starts with an underscore
 
-    def write(self, file: Any, kind: str, live_text: bool = False) -> None:
-        with matplotlib.rc_context(STYLE), tolerating_glyphs(live_text):
-            matplotlib.rcParams["svg.fonttype"] = "none" if live_text else "path"
+    def write(self, file: Any, kind: str, within_page: int = 0) -> None:
+        """`within_page` numbers an SVG among those of one page, from 1. Its text stays text, and its IDs its own."""
+        with matplotlib.rc_context(STYLE), tolerating_glyphs(bool(within_page)):
+            matplotlib.rcParams["svg.fonttype"] = "none" if within_page else "path"
+            matplotlib.rcParams["svg.hashsalt"] = f"rlsim{within_page}"
             self.savefig(file, format=kind, dpi=150)
 
     def write_data(self, path: Path) -> None:

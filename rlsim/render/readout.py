@@ -21,9 +21,9 @@ _MOST_DIGITS = 12
 Rows = list[tuple[str, str]]
 
 
-def _number(value: float, unit: str = "", digits: int = 5) -> str:
+def _number(value: float, unit: str = "", digits: int = 5, padded: bool = False) -> str:
     """A long number keeps all of its whole digits."""
-    form = ",.0f" if 10 ** (digits - 1) <= abs(value) < 1e15 else f",.{digits}g"
+    form = ",.0f" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{'#' * padded},.{digits}g"
     return "unknown" if math.isnan(value) else f"{value:{form}}{with_space(unit)}"
 
 
@@ -38,7 +38,7 @@ def _value(space: Space, value: Any) -> Rows:
 def _told_apart(values: Array) -> list[str]:
     """With as many digits as it takes for different numbers to look different."""
     for digits in range(4, _MOST_DIGITS + 1):
-        texts = [_number(value, digits=digits) for value in values.tolist()]
+        texts = [_number(value, digits=digits, padded=digits > 4) for value in values.tolist()]
         if len(set(texts)) >= len(np.unique(values)):
             break
     return texts
@@ -60,6 +60,9 @@ def _table(found: Explanation, space: Space) -> dict[str, Any]:
     if not (columns := {name: one.astype(float) for name, one in columns.items() if one.dtype.kind in "biuf"}):
         return {}
     values = list(columns.values())
+    names = list(
+        dict.fromkeys([next(iter(columns)), *reversed(columns)])
+    )  # the last score decides, so it stays in view
     count = len(found.choices)
     taken = np.flatnonzero((np.reshape(found.choices, (count, -1)) == np.ravel(found.action)).all(axis=1))[:1].tolist()
     shown = list(range(count)) if count <= _CHOICES else np.lexsort([-values[-1], -values[0]])[:_NUMBERS].tolist()
@@ -70,10 +73,10 @@ def _table(found: Explanation, space: Space) -> dict[str, Any]:
             "share": 0 if found.probabilities is None else round(float(np.nan_to_num(found.probabilities[index])), 3),
             "taken": index in taken,
         }
-        for index, *cells in zip(shown, *(_told_apart(one[shown]) for one in values), strict=True)
+        for index, *cells in zip(shown, *(_told_apart(columns[name][shown]) for name in names), strict=True)
     ]
     head = "action" if count <= _CHOICES else f"{len(shown)} of {count:,}"
-    return {"heads": [head, *columns], "rows": rows}
+    return {"heads": [head, *names], "rows": rows}
 
 
 def _reasons(clip: Clip, frames: list[Frame]) -> dict[int, dict[str, Any]]:

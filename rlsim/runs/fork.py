@@ -132,7 +132,8 @@ def first_effect(recording: Recording, run: int) -> tuple[Difference | None, int
             blocks: list[StepBlock] = []
             again.simulation.advance(stop, blocks.append)
             for block in blocks:
-                ours = {name: values[block.rows] for name, values in block.columns.items()}
+                # A forced action has the probability 1, though it may be the one that would have been taken.
+                ours = {name: values[block.rows] for name, values in block.columns.items() if name != "probability"}
                 pieces = [piece for _, piece in recording.blocks(ours, run, block.steps)]
                 theirs = {name: np.concatenate([piece[name] for piece in pieces]) for name in ours}
                 if found := first_difference(STEPS, ours, theirs, block.steps.start, run):

@@ -105,9 +105,12 @@ def test_intervals_are_as_narrow_as_the_textbook_s(learned, logged):
 def test_intervals_cover_on_the_digits(learned, digits, logger, logs, most):
     truth = np.mean(guesses(learned, digits) == digits["digit"])
     digits.to_csv("digits.csv", index=False)
-    log = rlsim.run("table:digits.csv", logger, label="digit", steps=2000, runs=logs, seed=1)
-    found = [rlsim.evaluate(log, learned, run=run) for run in range(logs)]
-    lift = truth - log["reward"].mean()
+    files = [
+        rlsim.run("table:digits.csv", logger, label="digit", steps=2000, runs=10, seed=seed)
+        for seed in range(logs // 10)
+    ]
+    found = [rlsim.evaluate(log, learned, run=run) for log in files for run in range(10)]
+    lift = truth - np.mean([log["reward"] for log in files])
     covered = np.mean([(one.low <= truth <= one.high, one.lift.low <= lift <= one.lift.high) for one in found], axis=0)
     print(logger, covered, "width", np.mean([one.high - one.low for one in found]))
     assert covered.min() >= 0.93 and covered.max() <= most

@@ -63,7 +63,7 @@ def test_idle_rows_are_no_steps_to_any_command():
     assert (
         len(log.episode(log.episode_count)) and rlsim.replay(log, steps="0:400").content and rlsim.report(log).content
     )
-    assert rlsim.learn(log, "q-learning", passes=1, out="q.h5").memory().steps == steps
+    assert rlsim.learn(log, "q-learning", passes=1, bin_range=[-1, 1], out="q.h5").memory().steps == steps
 
 
 def test_training_with_stable_baselines3_gives_its_monitor_s_episodes():

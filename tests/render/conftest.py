@@ -52,7 +52,8 @@ def visit(browser, tmp_path):
         pages.append(page)
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", lambda error: complaints.append(str(error)))
-        page.on("request", lambda one: one.url.startswith((address, "data:")) or complaints.append(one.url))
+        own = address, address.replace(".html", ".live.js"), "data:"
+        page.on("request", lambda one: one.url.startswith(own) or complaints.append(one.url))
         page.goto(address)
         page.wait_for_selector(ready)
         return page

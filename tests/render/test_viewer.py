@@ -122,7 +122,7 @@ def test_a_missing_plugin_costs_only_the_picture(visit):
 def test_draw_gets_the_state_across_episodes_and_at_their_end():
     clip = Clip.select(own("stateful", episodes=4, runs=2), "", 1, None, slice(4, 18))
     texts = [scene.shapes[0].text for scene in clip.scenes(clip.frames(1))]
-    assert texts == [f"{age} True" for age in [4, 5, *range(6), *range(7)]]
+    assert texts == [f"{age} True" for age in [4, 5, 6, *range(7), *range(7)]]
 
 
 def test_gymnasium_environments_show_their_own_frames():
@@ -169,3 +169,79 @@ def test_two_recordings_as_json(made):
     assert [one["action"] for one in found] == [
         made(name).column("action", 0)[:3].tolist() for name in ("pg", "random")
     ]
+
+
+def test_a_window_inside_episodes_shows_their_whole_returns_and_their_ends(made, visit):
+    episode = made("random").episode(3)
+    rlsim.replay(made("random"), steps=slice(episode.steps[-3], episode.steps[-1] + 4), out="page.html")
+    page = visit("page.html")
+    assert beside(page, "return") == str(len(episode) - 2)
+    for _ in range(3):
+        page.keyboard.press("ArrowRight")
+    assert statuses(page) == [f"after step {episode.steps[-1]:,}, terminated"]
+    assert (beside(page, "return"), beside(page, "angle")) == (
+        str(len(episode)),
+        f"{episode.next_observation[-1, 2]:.5g} rad",
+    )
+    assert page.locator(".clip polyline[style*='--red']").count()
+    page.keyboard.press("ArrowRight")
+    assert beside(page, "return") == "1"
+    page.keyboard.press("Home")
+    page.click("#play")
+    page.wait_for_selector(".status:has-text('after step'):has-text('terminated')")  # playing does not skip it
+
+
+def test_the_deciding_column_tells_the_rows_apart(visit):
+    rlsim.replay(rlsim.run("throw", "ucb", steps=200_000, seed=0), out="page.html")
+    page = visit("page.html")
+    bounds = page.locator(".choices td:nth-child(3)")
+    assert page.locator(".choices th").nth(2).inner_text() == "bound" and len(set(bounds.all_inner_texts())) == 6
+    box = bounds.first.bounding_box()
+    assert box["x"] + box["width"] < page.viewport_size["width"]
+
+
+def test_exploring_is_said(made, visit):
+    recording = made("bandit")
+    step = 200 + int(np.argmax(recording.column("probability", 0)[200:] < 0.5))
+    rlsim.replay(recording, steps=slice(step - 1, step + 1), out="page.html")
+    page = visit("page.html")
+    assert page.inner_text(".note") == ""
+    page.keyboard.press("End")
+    assert (
+        page.inner_text(".note")
+        == f"Explored: its greedy action was {rlsim.explain(recording, step).probabilities.argmax()}."
+    )
+
+
+def test_a_fork_is_marked(visit):
+    parent = rlsim.run("cartpole", "pg", steps=200, seed=0, out="parent.h5")
+    action = int(parent["action"][105, 0])
+    fork = rlsim.fork(parent, at=105, gravity=20, action=action, out="fork.h5")
+    rlsim.replay(fork, parent, steps=slice(100, 120), out="page.html")
+    page = visit("page.html")
+    assert page.inner_text("h3") == "gravity=20 from step 105" and statuses(page)[0] == "step 100, before the fork"
+    assert page.locator(".mark").all_inner_texts() == [
+        f"Forked at step 105: gravity 9.8 → 20, the action {['left', 'right'][action]} is forced",
+        "First differs at step 106, in its observation",
+    ]
+    page.click(".pins .fork")
+    first = page.locator(".clip").first
+    assert statuses(page)[0] == "step 105" and beside(page, "chosen by") == "the fork"
+    assert (
+        "probability" not in first.locator(".groups").inner_text() and "Forced" in first.locator(".note").inner_text()
+    )
+
+
+@pytest.mark.parametrize(("name", "width"), [("pg", 340), ("pg", 1000), ("slots", 340), ("rocket", 900)])
+def test_nothing_jumps_or_breaks_between_frames(made, visit, name, width):
+    rlsim.replay(made(name), steps=slice(0, 60), out="page.html")
+    page = visit("page.html", viewport={"width": width, "height": 800})
+    layouts = page.evaluate(
+        """Array.from({ length: 70 }, () => {
+            document.getElementById("forward").click();
+            const heights = [...document.querySelectorAll(".readout td")].map(node => node.offsetHeight);
+            const top = document.querySelector(".choices")?.offsetTop;
+            return [top, document.body.offsetHeight, Math.max(...heights) < 30];
+        })"""
+    )
+    assert {tuple(one) for one in layouts} == {(*layouts[0][:2], True)}

@@ -98,7 +98,7 @@ def test_each_cause_is_named(good):
         ".": "Cannot read",
     }
     for name, cause in causes.items():
-        for command in (rlsim.info, rlsim.verify, rlsim.resume, rlsim.recover, lambda name: rlsim.diff(good, name)):
+        for command in (rlsim.open, rlsim.verify, rlsim.resume, rlsim.recover, lambda name: rlsim.diff(good, name)):
             with pytest.raises(rlsim.InputError, match=cause):
                 command(name)
     assert "truncated" in cli("replay cut.h5", status=2).stderr

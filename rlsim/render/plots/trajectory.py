@@ -70,4 +70,7 @@ def draw(request: PlotRequest, chart: Chart) -> None:
         axes.grid(axis="both")
         if (across.unit, across.span) == (up.unit, up.span):  # two sides of one field
             axes.set_aspect("equal")
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.25), ncols=max(1, chart.letters // 23))
+        if len(request.recordings) == 1:
+            chart.key(*axes.get_legend_handles_labels())
+        else:
+            axes.legend(loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.2)

@@ -76,4 +76,5 @@ def explanation(comparison: Comparison) -> Iterator[str]:
         yield f"It is averaged over {over}, and brackets hold its 95% interval."
     if max(runs) > 1 and any(pair.paired for pair in comparison.pairs):
         yield "Runs were paired, with the same luck, so a difference can be clear although two intervals overlap."
-    yield from (_ADVICE.sub("", note) for note in comparison.notes[comparison.verdicts :])
+    notes = comparison.notes[comparison.verdicts :]
+    yield from (_ADVICE.sub("", note) for note in notes if not note.startswith("Steps to solve"))  # which is not shown

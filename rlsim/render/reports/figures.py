@@ -1,6 +1,7 @@
 """A report's plots: those that recordings share, and each one's own."""
 
 import io
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,17 +18,17 @@ MOST_SIMULATED = 1_000_000  # steps that one plot or clip may simulate again
 
 _CURVES = ("learning", "evaluation", "regret", "optimal", "column")
 _OWN = ("values", "map", "visits", "rewards", "trajectory", "weights")
-_MOST_CURVES = 14
+MOST_CURVES = 16
 _BYTES = 3_000_000
 # In inches. Text is then 11 pixels or more, on a phone and in a page's column.
 _NARROW, _WIDE = 3.7, 5.8
 
 
-def _svg(kind: str, request: PlotRequest, width: float) -> str:
+def _svg(kind: str, request: PlotRequest, width: float, number: int) -> str:
     """Inline, so that the page's style sheet can give it dark colours. matplotlib escapes the text."""
     chart = make_chart(kind, request, (width, None))
     chart.set_figheight(chart.get_figheight() - (0.6 if kind != "map" else 0))
-    chart.write(file := io.StringIO(), "svg", live_text=True)
+    chart.write(file := io.StringIO(), "svg", within_page=number)
     return "<svg" + file.getvalue().partition("<svg")[2]
 
 
@@ -38,12 +39,13 @@ class Figures:
     everyone: PlotRequest
     left_out: list[str]
     _budget: int = _BYTES
+    _numbers: Iterator[int] = attrs.field(factory=lambda: itertools.count(1))
 
     def _draw(self, kind: str, request: PlotRequest, leading: bool = False) -> Iterator[dict[str, Any]]:
         if objection(kind, request.recordings):
             return
         try:
-            svgs = [_svg(kind, request, width) for width in (_NARROW, _WIDE)[: 1 + leading]]
+            svgs = [_svg(kind, request, width, next(self._numbers)) for width in (_NARROW, _WIDE)[: 1 + leading]]
         except (InputError, RunError) as error:
             self.left_out += [f"The plot {kind}: {error}"] if kind != "sweep" else []  # most sets of files are no sweep
             return
@@ -67,10 +69,10 @@ class Figures:
         for group in self._by_environment():
             if len(group) > 2:
                 yield from self._draw("sweep", self.everyone.of(group), leading=True)
-            if len(group) > _MOST_CURVES:
-                self.left_out.append(f"The curves of all but the best {_MOST_CURVES}.")
+            if len(group) > MOST_CURVES:
+                self.left_out.append(f"The curves of all but the best {MOST_CURVES}.")
             for kind in _CURVES:
-                request = attrs.evolve(self.everyone.of(group[:_MOST_CURVES]), measure=None, better=None)
+                request = attrs.evolve(self.everyone.of(group[:MOST_CURVES]), measure=None, better=None)
                 if kind != "column":
                     yield from self._draw(kind, request, leading=True)
                 elif able := [

@@ -19,13 +19,13 @@ from rlsim.contract.errors import InputError, RunError, logger
 from rlsim.contract.scene import COLOURS
 from rlsim.render.chart import HUES, style_of
 from rlsim.render.page import Page, fill
+from rlsim.render.reports.figures import MOST_CURVES
 from rlsim.render.reports.page import ReportOptions, contents
 from rlsim.runs.signals import deferring_signals
 from rlsim.storage.lock import WriteLock, beside, replacing, unwritable, write_lock
 
 _LOOK_SECONDS = 0.7
 _QUIET_SECONDS = 2.0  # longer than a sweep takes between two cells
-_MOST_CURVES = 14
 _NAMES = {pair[0]: name for name, pair in COLOURS.items()}
 
 
@@ -73,7 +73,7 @@ class _Watcher:
     def _state(self) -> dict[str, Any]:
         followed = list(self.followed.values())
         drawn = sorted(followed, key=lambda one: (one.state != "live", -(one.points or [(0, -1e308)])[-1][1]))[
-            :_MOST_CURVES
+            :MOST_CURVES
         ]
         ranked = {one["label"]: place for place, one in enumerate(self.filling.get("recordings", ()))}
         labels = [self._labels.get(one.path, one.path.name) for one in followed]

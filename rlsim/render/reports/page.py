@@ -11,7 +11,7 @@ from rlsim.analysis.formatting import describe_settings, describe_size
 from rlsim.analysis.labels import labels_for
 from rlsim.contract.errors import InputError, RunError
 from rlsim.render.best_action import Standings, has_best_action
-from rlsim.render.chart import PlotRequest, style_of
+from rlsim.render.chart import HUES, PlotRequest, style_of
 from rlsim.render.reports import answer
 from rlsim.render.reports.commands import commands
 from rlsim.render.reports.episodes import reels
@@ -87,6 +87,7 @@ def contents(recordings: Sequence[Recording], options: ReportOptions) -> dict[st
         | {
             "findings": _findings(recording),
             "colour": style_of(place)["color"],
+            "dashed": place >= len(HUES),
             "plots": list(figures.own(recording)) if place < _MOST_ILLUSTRATED else [],
             "commands": commands(recording),
             "provenance": recording.header.provenance,

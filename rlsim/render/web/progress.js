@@ -41,7 +41,7 @@ function chart(rows) {
 }
 
 function tableRow(row) {
-  const swatch = html("span", { class: "swatch", style: `background: var(--${row.colour})` });
+  const swatch = html("span", { class: row.dashed ? "swatch dashed" : "swatch", style: `color: var(--${row.colour})` });
   const share = [html("progress", { value: row.spent }), ` ${Math.floor(100 * row.spent)}%`];
   const cells = [[], [swatch, row.label], [row.state], share, [row.steps.toLocaleString("en")], [row.latest === null ? "" : brief(row.latest)]];
   return html("tr", {}, ...cells.map((children) => html("td", {}, ...children)));
