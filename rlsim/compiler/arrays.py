@@ -87,7 +87,7 @@ def new(code: Code, kind: Any, shape: list[Any], zeroed: bool = True) -> Value:
         size = b.fmul(size, b.sitofp(code.most(length, WORD(1)), DOUBLE))
     code.fail_if(b.fcmp_ordered(">", size, DOUBLE(_MOST_BYTES)))
     count = code.product(*shape, WORD(np.dtype(kind).itemsize))
-    data = code.allocate(count)
+    data = code.allocate_array(count)
     if zeroed:
         code.external("llvm.memset.p0.i64", ir.VoidType(), data, BYTE(0), count, BIT(0))
     return Value(Array(kind, len(shape)), (data, *shape))

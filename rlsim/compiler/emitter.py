@@ -50,6 +50,7 @@ BIT = ir.IntType(1)
 BYTE = ir.IntType(8)
 SLOTS = {"i": WORD, "f": DOUBLE, "p": POINTER}
 
+_STACK_BYTES = 1024  # the largest array that is kept on the stack
 _WEIGHTS = [1, 2000]  # of failing, and of going on
 # All that a function has. llvmlite numbers the first, and `UNROLLED` names the second.
 METADATA = f"""
@@ -131,6 +132,9 @@ class Code:
         self._failure: Any = None
         self._guard: Any = None
         self.allocations = 0
+        self.keeps_memory = False  # something that it allocates may outlive the turn of a loop, or the stack frame
+        self.may_stack = BIT(1)  # none of the functions that it is inlined into keeps memory
+        self._transient = self._entry.alloca(BIT)
         self.has_loops = False
         self.offers_tasks = False
         self.callees: set[Routine] = set()
@@ -139,6 +143,7 @@ class Code:
 
     def finish(self) -> bool:
         """Returns whether the function can fail."""
+        self._entry.store(BIT(0) if self.keeps_memory else self.may_stack, self._transient)
         self._entry.branch(self._start)
         if self._failure is not None:
             self.b.position_at_end(self._failure)
@@ -293,6 +298,22 @@ class Code:
         self.fail_if(self.b.icmp_unsigned(">", size, room))
         self.write(self.context, ARENA_TOP, self.at(top, self.b.and_(self.add(size, WORD(15)), WORD(-16)), BYTE))
         return top
+
+    def is_transient(self) -> Any:
+        """Whether what is allocated here is dead before this place is next reached. LLVM knows once it has inlined."""
+        return self.b.load(self._transient)
+
+    def allocate_array(self, size: Any) -> Any:
+        """On the stack if it is small, transient and of a known size. LLVM can then keep it in registers."""
+        is_small = self.b.and_(self.external("llvm.is.constant.i64", BIT, size), self.compare(size, "<=", _STACK_BYTES))
+        on_stack = self.b.and_(is_small, self.is_transient())
+        room = self.words(_STACK_BYTES // 8)
+        room.align = 64
+        self.external("llvm.lifetime.start.p0", ir.VoidType(), room)  # or else inlining would end it with the function
+        data = self.variable(room)
+        with self.when(self.b.not_(on_stack)):
+            self.b.store(self.allocate(size), data)
+        return self.b.load(data)
 
     def move(self, goal: Any, source: Any, size: Any) -> None:
         self.external("llvm.memmove.p0.p0.i64", ir.VoidType(), goal, source, size, BIT(0))

@@ -149,11 +149,11 @@ class Flow:
         header = self._headers[label]
         kinds = [kind for name in self.graph.live[label] if name in variables for kind in members(variables[name].type)]
         carried = any("p" in phi.type.slots for phi in header.phis.values())
-        if (
-            self.code.allocations > header.allocations
-            and not carried
-            and not any(isinstance(one, List | Mutable) for one in kinds)
-        ):
+        if self.code.allocations == header.allocations:
+            return
+        if carried or any(isinstance(one, List | Mutable) for one in kinds):
+            self.code.keeps_memory = True
+        else:
             self.code.write(self.code.context, ARENA_TOP, header.arena)
 
     def _poll(self, label: int) -> None:

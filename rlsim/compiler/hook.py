@@ -1,5 +1,6 @@
 """Python's side of a call from compiled code."""
 
+import copy
 import ctypes
 import functools
 import pickle
@@ -47,9 +48,9 @@ def _kept(kind: Type, value: Any, given: list[Any], context: Any) -> Any:
     if value.nbytes > context[ARENA_END] - top:
         raise MemoryError
     context[ARENA_TOP] = top + -(-value.nbytes // 16) * 16
-    copy = unpack(Array(kind.kind, kind.rank), iter([top, *value.shape]))
-    copy[...] = value
-    return copy
+    moved = unpack(Array(kind.kind, kind.rank), iter([top, *value.shape]))
+    moved[...] = value
+    return moved
 
 
 def answer(description: int, address: int, context: Any) -> None:
@@ -66,4 +67,4 @@ class Thrown(Exception):
 
 
 def throw(cls: type[Exception], *arguments: Any) -> None:
-    raise Thrown(cls(*arguments))
+    raise Thrown(cls(*copy.deepcopy(arguments)))  # their memory may be the stack's

@@ -36,8 +36,8 @@ def object_code(text: str) -> bytes:
         tuning = llvm.create_pipeline_tuning_options(speed_level=3)
         tuning.loop_vectorization = True
         tuning.slp_vectorization = False
-        # Loops here are short, so wider or unrolled versions would rarely run, and would be slow to compile.
-        tuning.loop_interleaving = tuning.loop_unrolling = False
+        tuning.loop_interleaving = False  # loops here are short, so wider versions would rarely run
+        tuning.loop_unrolling = True  # which lets small arrays live in registers
         builder = llvm.create_pass_builder(target, tuning)
         early = llvm.create_new_module_pass_manager()  # or else a float32 argument may be compared as a double
         early.add_always_inliner_pass()

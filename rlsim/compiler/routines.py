@@ -18,6 +18,7 @@ from rlsim.compiler.bytecode import graph_of
 from rlsim.compiler.constants import Constants
 from rlsim.compiler.context import INTERNAL, Doubt
 from rlsim.compiler.emitter import (
+    BIT,
     POINTER,
     SLOTS,
     WORD,
@@ -35,7 +36,7 @@ from rlsim.compiler.functions import COMPILERS, Declined
 from rlsim.compiler.library import REPLACEMENTS
 from rlsim.compiler.sequences import Generator, is_a
 from rlsim.compiler.source import Closure, Source
-from rlsim.compiler.types import INT, NOTHING, Constant, Foreign, Number, Struct, Type, general, members
+from rlsim.compiler.types import INT, NOTHING, Constant, Foreign, List, Mutable, Number, Struct, Type, general, members
 
 _IMPURE = ("load", "save", "genfromtxt", "fromfile", "fromregex", "memmap", "set", "errstate", "printoptions")
 _MOST_TRIES = 100
@@ -198,7 +199,7 @@ class Compiler:
         routine = self.callee(code, called, arguments)
         result = code.words(len(routine.result.slots))
         slots = [slot for one in _with_captured(called, arguments) for slot in one.slots]
-        doubts = code.b.call(routine.function, [code.context, result, *slots])
+        doubts = code.b.call(routine.function, [code.context, result, code.is_transient(), *slots])
         code.add_doubts(doubts)
         if routine.result == NOTHING:
             raise Raises
@@ -229,10 +230,10 @@ class Compiler:
         return Checks.INDICES if source.is_ours and ".library." not in source.module else Checks.ALL
 
     def _new_function(self, source: Source, types: tuple[Type, ...]) -> tuple[Any, list[Value]]:
-        kind = ir.FunctionType(WORD, [POINTER, POINTER, *(SLOTS[slot] for one in types for slot in one.slots)])
+        kind = ir.FunctionType(WORD, [POINTER, POINTER, BIT, *(SLOTS[slot] for one in types for slot in one.slots)])
         function = ir.Function(ir.Module(), kind, f"{source.code.co_name.strip('<>')}.{next(self._numbers)}")
         function.linkage = "internal"
-        arguments = Value(Struct(tuple, types), tuple(function.args[2:])).fields
+        arguments = Value(Struct(tuple, types), tuple(function.args[3:])).fields
         if self._checks(source, types) or not types or getattr(types[0], "cls", None) is not self.root:
             function.attributes.add("alwaysinline")
             return function, arguments
@@ -265,6 +266,11 @@ class Compiler:
             earlier.append(flow)
         else:
             raise Unsupported("its variables keep changing type")
+        if "alwaysinline" in function.attributes:
+            code.may_stack = function.args[2]
+        else:
+            containers = [one for kind in types for one in members(kind) if isinstance(one, List | Mutable)]
+            code.keeps_memory |= "p" in result.slots or bool(containers)
         if any(one == Foreign() for kind in assumed.values() for one in members(kind)):  # made so in an earlier try
             flow.causes += [cause for one in earlier for cause in one.causes]
             code.causes += [cause for one in earlier for cause in one.code.causes]

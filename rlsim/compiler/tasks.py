@@ -18,7 +18,7 @@ from rlsim.compiler.context import (
     TASK_WORDS,
     Doubt,
 )
-from rlsim.compiler.emitter import POINTER, WORD, Checks, Code, Value, struct
+from rlsim.compiler.emitter import BIT, POINTER, WORD, Checks, Code, Value, struct
 from rlsim.compiler.kernels import PREFIX
 from rlsim.compiler.source import Source
 from rlsim.compiler.types import Array, List, Mutable, members
@@ -37,7 +37,7 @@ def _as_task(code: Code, routine: "Routine", captured: Value) -> Any:
     task = Code(code.compiler, function, Checks.NONE)
     context, words = function.args
     arguments = task.load(captured.type, words).slots
-    task.leave(task.b.call(routine.function, [context, task.at(words, len(arguments)), *arguments]))
+    task.leave(task.b.call(routine.function, [context, task.at(words, len(arguments)), BIT(0), *arguments]))
     task.finish()
     routine.task = function
     return function

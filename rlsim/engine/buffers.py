@@ -15,8 +15,8 @@ from rlsim.contract.spaces import Array, Space, flat_shape, nearest, zeros
 
 # The elements of `cursor`, which says where the loop is in case it raises. STREAM is that of the plugin last called.
 STREAM, TICK, LANE = range(3)
-# The elements of `counts`: runs that are playing, lanes that wait for a reset, and episodes in the table.
-PLAYING, ENDED, FINISHED = range(3)
+# The elements of `counts`: runs that are playing, lanes that wait for a reset, episodes in the table, and `spans`.
+PLAYING, ENDED, FINISHED, SPANS = range(4)
 
 _EPISODE_BYTES = 1 << 20
 
@@ -72,6 +72,7 @@ class Lanes(NamedTuple):
     recorded_action: Array  # these two have the types of their datasets
     recorded_observation: Array
     ended: Array  # not by lane: a list of those that wait for a reset
+    spans: Array  # not by lane: a list of (first, stop) for each unbroken range of those that are playing
 
     @classmethod
     def allocate(cls, problem: Problem, keys: Array, copies: int) -> Self:
@@ -88,6 +89,7 @@ class Lanes(NamedTuple):
             recorded_action=_as_recorded(lanes, problem.actions),
             recorded_observation=_as_recorded(lanes, problem.observations),
             ended=_rows(lanes, "i8"),
+            spans=_rows(lanes, "i8", 2),
         )
 
 

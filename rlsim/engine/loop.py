@@ -14,7 +14,7 @@ from rlsim.contract.rng import AGENT, ENVIRONMENT, POLICY, RESET, Rng
 from rlsim.contract.rows import flat, keep, load, store
 from rlsim.contract.settings import static
 from rlsim.contract.spaces import Array
-from rlsim.engine.buffers import ENDED, FINISHED, LANE, PLAYING, STREAM, TICK, Block, Episodes, Lanes, Runs
+from rlsim.engine.buffers import ENDED, FINISHED, LANE, PLAYING, SPANS, STREAM, TICK, Block, Episodes, Lanes, Runs
 from rlsim.engine.validation import (
     ActionBounds,
     ContractError,
@@ -110,6 +110,8 @@ class BatchLoop:
             table_is_full = self.counts[FINISHED] + lanes > len(self.episodes.run)
             if tick >= stop or self.counts[PLAYING] == 0 or table_is_full or self.halt[0]:
                 return tick
+            if not self.counts[SPANS]:
+                self.find_spans()
             if recording:
                 self.record_observations(row)
             self.act(tick)
@@ -150,9 +152,9 @@ class BatchLoop:
         self.cursor[TICK] = tick
         steps = self.steps
         runs = len(self.runs.playing)
-        for run in range(runs):
-            self.cursor[LANE] = run
-            if self.runs.playing[run]:
+        for span in range(self.counts[SPANS]):
+            for run in self.playing_runs(span):
+                self.cursor[LANE] = run
                 memory = load(self.memories, run)
                 seen = self.actor.look(memory, steps.observation, run, runs)
                 for copy in range(self.copies):
@@ -169,9 +171,9 @@ class BatchLoop:
         self.cursor[STREAM] = ENVIRONMENT
         lanes = self.lanes
         steps = self.steps
-        for lane in range(len(lanes.key)):
-            self.cursor[LANE] = lane
-            if lanes.playing[lane]:
+        for span in range(self.counts[SPANS]):
+            for lane in self.playing_lanes(span):
+                self.cursor[LANE] = lane
                 row = self.state_row(lane)
                 rng = Rng(lanes.key[lane], self.in_run(lane, tick), ENVIRONMENT)
                 outcome = self.environment.step(load(self.states, row), load(lanes.applied_action, lane), rng)
@@ -191,10 +193,10 @@ class BatchLoop:
     def learn(self, tick: int) -> None:
         self.cursor[STREAM] = AGENT
         runs = len(self.runs.playing)
-        for run in range(runs):
-            for copy in range(self.copies):
-                lane = self.cursor[LANE] = copy * runs + run
-                if self.runs.playing[run]:
+        for span in range(self.counts[SPANS]):
+            for run in self.playing_runs(span):
+                for copy in range(self.copies):
+                    lane = self.cursor[LANE] = copy * runs + run
                     step = load_step(self.steps, lane, self.restricted)
                     rng = Rng(self.lanes.key[lane], self.in_run(lane, tick), AGENT)
                     learn_from(step, self.agent, self.notes, self.memories, run, lane, rng)
@@ -298,10 +300,28 @@ class BatchLoop:
         """From now on its lanes add nothing to any total."""
         self.runs.playing[run] = False
         self.counts[PLAYING] -= 1
+        self.counts[SPANS] = 0
         for lane in range(run, len(self.lanes.key), len(self.runs.playing)):
             self.lanes.playing[lane] = False
             self.lanes.info[lane] = 0.0
             self.steps.reward[lane] = 0.0
+
+    def find_spans(self) -> None:
+        """Stages pass over these, rather than test each lane, as few processors store a vector under a mask quickly."""
+        playing = self.lanes.playing
+        spans = self.lanes.spans
+        for lane in range(len(playing)):
+            if playing[lane]:
+                if lane == 0 or not playing[lane - 1]:
+                    spans[self.counts[SPANS], 0] = lane
+                    self.counts[SPANS] += 1
+                spans[self.counts[SPANS] - 1, 1] = lane + 1
+
+    def playing_lanes(self, span: int) -> range:
+        return range(self.lanes.spans[span, 0], self.lanes.spans[span, 1])
+
+    def playing_runs(self, span: int) -> range:
+        return range(self.lanes.spans[span, 0], min(self.lanes.spans[span, 1], len(self.runs.playing)))
 
     def advance_observations(self) -> None:
         """The next observation becomes the present one."""

@@ -19,6 +19,7 @@ from rlsim.engine.buffers import (
     ENDED,
     FINISHED,
     PLAYING,
+    SPANS,
     Block,
     Episodes,
     Lanes,
@@ -117,7 +118,7 @@ class Shard:
             block=Block.allocate(problem, block_steps * len(runs)),
             episodes=Episodes.allocate(problem, len(lanes.key), len(plugins.reports)),
             cursor=aligned((3,), "i8"),
-            counts=aligned((3,), "i8"),
+            counts=aligned((4,), "i8"),
         )
 
     def loop_with(self, plugins: PluginSet, forced: Forced) -> BatchLoop:
@@ -153,6 +154,7 @@ class Shard:
         loop.lanes.ended[:] = np.arange(len(loop.lanes.key))
         loop.counts[PLAYING] = loop.runs.playing.sum()
         loop.counts[ENDED] = len(loop.lanes.key) if reset else 0
+        loop.counts[SPANS] = 0
         self.step = step
 
     def play(self, stop: int, first_step: int, doubts: Doubts) -> None:
