@@ -34,7 +34,7 @@ def deep():
     yield _row("the same", many, "rejax", rival("rejax_ppo_many", DEEP_RIVALS), 1.5)
     yield _row("DQN", rate(f"cartpole {PLAIN_DQN}", 1, 100_000, 3), "JAX", rival("jax_dqn", DEEP_RIVALS), 2)
     yield _row("SAC", rate("pendulum sac", 1, 10_000), "RLtools", _rltools("rltools_sac"), 1.5)
-    ours = rate(f"gym:CartPole-v1 {USUAL_PPO}", 1, 204_800, 2)
+    ours = rate(f"gym:CartPole-v1 {USUAL_PPO}", 1, 204_800, 3)
     yield _row("PPO on `gym:CartPole-v1`", ours, "Stable-Baselines3", rival("stable_baselines_ppo", DEEP_RIVALS), 4)
 
 
@@ -49,10 +49,7 @@ def shapes():
         "DQN, minibatch 32": (f"{PLAIN_DQN} minibatch=32", 50_000),
     }
     for work, (line, steps) in works.items():
-        yield work, f"{rate(f'cartpole {line}', 1, steps, 2):,.0f} steps/s", "", "", "", ""
-    os.environ["NUMBA_CPU_NAME"] = "haswell"
-    yield "PPO with AVX2 alone", f"{rate(f'cartpole {USUAL_PPO}', 1, 500_000, 2):,.0f} steps/s", "", "", "", ""
-    del os.environ["NUMBA_CPU_NAME"]
+        yield work, f"{rate(f'cartpole {line}', 1, steps, 3):,.0f} steps/s", "", "", "", ""
     for index, line in enumerate([f"cartpole {USUAL_PPO}", "cartpole dqn", "pendulum sac"]):
         took = seconds(rlsim, f"run {line} --steps 1 -o a.h5 --force", cache=f"cold{index}")
         yield f"first ever `{' '.join(line.split()[:2])}`", f"{took:.1f} s", "", "", "", "under 15 s"

@@ -3,6 +3,7 @@
 RLtools needs g++ and OpenBLAS. If that is not the system's, name its folder in OPENBLAS_PREFIX.
 """
 
+import functools
 import multiprocessing
 import os
 import sys
@@ -10,7 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from timing import best_of, seconds
+from timing import median_of, seconds
 
 HEADERS = Path(__file__).with_name("rltools")
 ROLLOUT = 16 * 128
@@ -51,7 +52,7 @@ def _rltools_ppo(runs):
             worker.join()
         assert not any(worker.exitcode for worker in workers)
 
-    return runs * ROLLOUTS * ROLLOUT / best_of(lambda: seconds(train_all), 2)
+    return runs * ROLLOUTS * ROLLOUT / median_of(lambda: seconds(train_all))
 
 
 def rltools_ppo_one():
@@ -64,7 +65,7 @@ def rltools_ppo_many():
 
 def rltools_sac():
     module = _rltools("SAC", "pendulum", 3, "RELU", STEP_LIMIT=10_000, ACTOR_BATCH_SIZE=100, CRITIC_BATCH_SIZE=100)
-    return 10_000 / best_of(lambda: seconds(_train, module, [0]))
+    return 10_000 / median_of(lambda: seconds(_train, module, [0]))
 
 
 def rejax_ppo_many():
@@ -100,7 +101,7 @@ def rejax_ppo_many():
 
     together = jax.jit(jax.vmap(train))
     layouts = in_threads, lambda: jax.block_until_ready(together(keys))
-    return 16 * steps / min(seconds(layout) for layout in layouts * 2)
+    return 16 * steps / min(median_of(functools.partial(seconds, layout)) for layout in layouts)
 
 
 def jax_dqn():
@@ -150,7 +151,7 @@ def jax_dqn():
     layers = [(jax.nn.initializers.lecun_uniform()(key, shape), jnp.zeros(shape[1])) for shape in shapes]
     start = layers, optimizer.init(layers), jnp.zeros((capacity, 11)), *environment.reset(key, rules)
     train = jax.jit(lambda start: jax.lax.scan(one_period, start, jnp.arange(0, steps, period))[0][0])
-    return steps / best_of(lambda: seconds(lambda: jax.block_until_ready(train(start))))
+    return steps / median_of(lambda: seconds(lambda: jax.block_until_ready(train(start))))
 
 
 def stable_baselines_ppo():

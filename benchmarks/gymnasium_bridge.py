@@ -3,12 +3,13 @@
     python benchmarks/gymnasium_bridge.py [--steps N] [--repeats N] [--clock cpu|wall]
 
 Every contender takes random actions, and its time includes making the environment and closing its file. Contenders
-take turns, and the best of the repeats counts. Exits with status 1 if a target is missed.
+take turns, and the median of the repeats counts. Exits with status 1 if a target is missed.
 """
 
 import argparse
 import functools
 import os
+import statistics
 import sys
 import tempfile
 import time
@@ -77,15 +78,15 @@ def main():
         for contender in budgets:  # imports and compilation
             timed(contender, name, 200)
         rounds = [[timed(one, name, steps) for one, steps in budgets.items()] for _ in range(given.repeats)]
-        plain, ours, recorded, collected = map(max, zip(*rounds, strict=True))
+        plain, ours, recorded, collected = map(statistics.median, zip(*rounds, strict=True))
         print(
             f"{name:<16}{plain:>10,.0f}{ours:>10,.0f}{ours / plain:>11.2f}"
             f"{recorded:>10,.0f}{collected:>10,.0f}{recorded / collected:>8.1f}"
             f"{1e6 / recorded - 1e6 / plain:>18.1f}{1e6 / collected - 1e6 / plain:>8.1f}"
         )
         # Record cannot outrun the bare loop, which may itself be less than 10 times as fast as Minari.
-        met &= ours >= plain / 2 and (recorded >= 10 * collected or name != given.names[0])
-    print(f"Targets (gym:/bare at least 0.5, ratio at least 10 on {given.names[0]}): {'met' if met else 'MISSED'}")
+        met &= ours >= 0.85 * plain and (recorded >= 10 * collected or name != given.names[0])
+    print(f"Targets (gym:/bare at least 0.85, ratio at least 10 on {given.names[0]}): {'met' if met else 'MISSED'}")
     return int(not met)
 
 

@@ -1,33 +1,45 @@
 """Times rlsim beside its peers, in one run and on the same cores, and prints the tables of docs/performance.md.
 
     make bench                           everything, in an environment of its own
-    python benchmarks/peers.py cartpole  only some of: cartpole, ucb, pg, ppo, deep, shapes, small
+    python benchmarks/peers.py cartpole  only some of: cartpole, ucb, pg, ppo, deep, shapes, data, small
 
 Imports and compilation are left out of both sides' rates. rlsim is timed through its command, less the time of a
-one-step run. A peer is timed inside its process, at the best of several batch sizes.
+one-step run. A peer is timed inside its process, at the best of several batch sizes. Every time is a median.
 """
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 
+from data import data
 from deep import deep, shapes
-from timing import best_of, machine, rate, rival, rlsim, scratch, seconds, table
+from timing import machine, median_of, rate, rival, rlsim, scratch, seconds, table
 
 
 def row(work, ours, peer, theirs, goal):
     return work, f"{ours / 1e6:.1f}M steps/s", peer, f"{theirs / 1e6:.1f}M", f"{ours / theirs:.1f}×", f"{goal}×"
 
 
+def write_plainly(size):
+    """The seconds that it takes the machine to take in a new file, with nothing to compute."""
+    Path("a.h5").unlink()
+    piece = os.urandom(1 << 20)
+    with Path("a.h5").open("wb", buffering=0) as file:
+        return seconds(file.writelines, [piece] * (size >> 20))
+
+
 def cartpole():
     unrecorded = {"Gymnasium's vectorised CartPole": rival("gymnasium_vector"), "gymnax": rival("gymnax_random")}
     fastest = max(unrecorded, key=unrecorded.get)
-    steps = 50_000
+    steps = 100_000
     recorded, size = rate("cartpole random", 1024, steps), Path("a.h5").stat().st_size / (1024 * steps)
     for peer, theirs in unrecorded.items():
-        yield row("`cartpole random`, 1,024 runs, recorded", recorded, f"{peer}, not recording", theirs, 2)
+        yield row("`cartpole random`, 1,024 runs, recorded", recorded, f"{peer}, not recording", theirs, 2.5)
     yield row("the same", recorded, "gymnax writing raw arrays with h5py", rival("gymnax_h5py"), 4)
-    summary = rate("cartpole random --keep summary", 1024, 500_000)
+    disk = 1024 * steps / median_of(lambda: write_plainly(int(size * 1024 * steps)))
+    yield *row("the same", recorded, "only writing that many bytes to a file", disk, "")[:-1], ""
+    summary = rate("cartpole random --keep summary", 1024, steps)
     yield row("the same with `--keep summary`", summary, f"{fastest}, not recording", unrecorded[fastest], 8)
     yield "size of the recorded file", f"{size:.1f} bytes a step", "uncompressed", "35", "", "at most 18"
 
@@ -35,20 +47,20 @@ def cartpole():
 def ucb():
     yield row(
         "`throw ucb`, 1 run, recorded",
-        rate("throw ucb", 1, 20_000_000),
+        rate("throw ucb", 1, 8_000_000, 3),
         "a JAX scan, not recording",
         rival("ucb_one"),
-        3,
+        5,
     )
     yield row(
-        "`throw ucb`, 256 runs, recorded", rate("throw ucb", 256, 120_000), "JAX scan and vmap", rival("ucb_many"), 4
+        "`throw ucb`, 256 runs, recorded", rate("throw ucb", 256, 60_000, 3), "JAX scan and vmap", rival("ucb_many"), 6
     )
 
 
 def pg():
     yield row(
         "`cartpole pg`, 256 runs, recorded",
-        rate("cartpole pg", 256, 120_000),
+        rate("cartpole pg", 256, 120_000, 3),
         "REINFORCE in JAX on gymnax",
         rival("reinforce"),
         2,
@@ -66,7 +78,7 @@ def ppo():
         line = f"run cartpole pg --agent ppo --seed {seed} -o a.h5 --force --steps"
         rlsim(f"{line} 300k")
         (steps,) = solved_at(library.open("a.h5"), 475)[1]
-        times.append(best_of(lambda: seconds(rlsim, f"{line} {steps}")))  # noqa: B023
+        times.append(median_of(lambda: seconds(rlsim, f"{line} {steps}")))  # noqa: B023
     ours, theirs = np.median(times), rival("stable_baselines")
     work = "`cartpole ppo`, a linear policy, until solved"
     yield (
@@ -80,12 +92,12 @@ def ppo():
 
 
 def small():
-    imports = best_of(lambda: seconds(subprocess.run, [sys.executable, "-c", "import numpy, h5py, numba"]), 9)
+    imports = median_of(lambda: seconds(subprocess.run, [sys.executable, "-c", "import numpy, h5py, numba"]), 9)
     rlsim("run throw ucb --steps 1M -o a.h5 --force")
     rlsim("run cartpole pg -o b.h5 --force")
     lines = {"--help": 0.5, "list": 1, "info a.h5": 1, "info b.h5": 1, "run throw ucb --steps 1M -o a.h5 --force": 4}
     for line, goal in lines.items():
-        took = best_of(lambda: seconds(rlsim, line), 9)  # noqa: B023
+        took = median_of(lambda: seconds(rlsim, line), 9)  # noqa: B023
         name = {"info a.h5": "info` of a bandit", "info b.h5": "info` of CartPole"}.get(
             line, line.partition(" -o")[0] + "`"
         )
@@ -105,7 +117,7 @@ def small():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cartpole, ucb, pg, ppo, deep, shapes, small)}
+    parts = {part.__name__: part for part in (cartpole, ucb, pg, ppo, deep, shapes, data, small)}
     print(machine())
     with scratch():
         table(

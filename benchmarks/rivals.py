@@ -9,7 +9,7 @@ import sys
 import time
 
 import numpy as np
-from timing import best_of, seconds
+from timing import median_of, seconds
 
 BATCHES = (1024, 4096, 16384, 65536)
 STEPS = 10_000_000  # in one timing
@@ -21,7 +21,7 @@ def fastest(prepare, batches, steps=STEPS):
     for batch in batches:
         play = prepare(batch, steps // batch)
         play()  # compiles
-        rates.append(batch * (steps // batch) / best_of(lambda: seconds(play), 2))  # noqa: B023
+        rates.append(batch * (steps // batch) / median_of(lambda: seconds(play)))  # noqa: B023
     return max(rates)
 
 
@@ -34,6 +34,33 @@ def gymnasium_vector():
         return lambda: collections.deque((environment.step(dice.integers(2, size=batch)) for _ in range(length)), 0)
 
     return fastest(prepare, BATCHES)
+
+
+def linucb():
+    """Disjoint LinUCB on the digits, with all actions' products in one call of BLAS."""
+    from sklearn.datasets import load_digits
+    from threadpoolctl import threadpool_limits
+
+    pixels, digits = load_digits(return_X_y=True)
+    pixels = pixels / 16
+    rows = np.random.default_rng(0).integers(len(digits), size=20_000).tolist()
+
+    def play():
+        inverses = np.tile(np.eye(64), (10, 1, 1))
+        stacked = inverses.reshape(-1, 64)
+        weights = np.zeros((10, 64))
+        for row in rows:
+            x = pixels[row]
+            spreads = (stacked @ x).reshape(10, 64)
+            estimates = weights @ x
+            variances = spreads @ x
+            action = (estimates + np.sqrt(variances)).argmax()
+            gain = spreads[action] / (1 + variances[action])
+            weights[action] += gain * ((action == digits[row]) - estimates[action])
+            inverses[action] -= gain[:, None] * spreads[action]
+
+    with threadpool_limits(1):  # quicker on so small a product
+        return len(rows) / median_of(lambda: seconds(play))
 
 
 def _gymnax():

@@ -6,6 +6,7 @@ import os
 import platform
 import shlex
 import shutil
+import statistics
 import subprocess
 import sys
 import sysconfig
@@ -30,12 +31,12 @@ def seconds(function, *arguments, **options):
     return time.perf_counter() - began
 
 
-def best_of(measure, tries=3):
-    return min(measure() for _ in range(tries))
+def median_of(measure, tries=3):
+    return statistics.median(measure() for _ in range(tries))
 
 
 def rival(name, script="rivals.py", environment=None):
-    """A peer's best result, from a process of its own so that its threads and memory are gone afterwards."""
+    """A peer's result, from a process of its own so that its threads and memory are gone afterwards."""
     words = [sys.executable, Path(__file__).with_name(script), name]
     done = subprocess.run(words, capture_output=True, text=True, env=environment)
     if done.returncode:
@@ -50,8 +51,8 @@ def rate(line, runs, steps, tries=5):
         Path("a.h5").unlink(missing_ok=True)
         return seconds(rlsim, f"run {line} --runs {runs} --steps {steps} --seed 0 -o a.h5")
 
-    fixed = best_of(lambda: once(1), 3)
-    return runs * steps / (best_of(lambda: once(steps), tries) - fixed)
+    fixed = median_of(lambda: once(1), 3)
+    return runs * steps / (median_of(lambda: once(steps), tries) - fixed)
 
 
 @contextlib.contextmanager

@@ -76,6 +76,8 @@ def shapes():
         ("`throw eg`, 10,000 actions, 65 runs", "throw", "eg", 100, {"angle_step": 0.009, "runs": 65}),
         ("84 × 84 × 3 images", Screen, "random", 500, {}),
         ("examples/cliff.py, `eg`", "cliff", "eg", 200_000, {"plugins": [CLIFF]}),
+        ("`blackjack eg`, 8 runs", "blackjack", "eg", 20_000, {"runs": 8}),
+        ("`grid dyna-q`, 8 runs", "grid", "dyna-q", 5000, {"runs": 8}),
         ("`gym:CartPole-v1 pg`", "gym:CartPole-v1", "pg", 1000, {}),
     ]
     table(RUN_HEADS, (scaled(*job[:4], **job[4]) for job in jobs))
