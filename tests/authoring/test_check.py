@@ -23,9 +23,11 @@ def test_built_in_plugins_keep_the_contract(name):
     if name == "gym":
         needs(module="gymnasium")
         name = "gym:FrozenLake-v1"
-    report = rlsim.check(
-        name, steps=100, interpret=True, settings={"rollout": 64, "epochs": 1} if name == "ppo" else {}
-    )
+    if name == "table":
+        Path("rows.csv").write_text("size,colour,kind\n1.5,red,a\n2.5,blue,b\n0.5,red,b\n")
+        name = "table:rows.csv"
+    settings = {"ppo": {"rollout": 64, "epochs": 1}, "table:rows.csv": {"label": "kind"}}
+    report = rlsim.check(name, steps=100, interpret=True, settings=settings.get(name, {}))
     assert report, report
 
 

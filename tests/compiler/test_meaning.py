@@ -40,6 +40,10 @@ exec(
 )
 
 
+def pair(x):
+    return np.array([x, 2.0 * x + 1])
+
+
 class Way(enum.IntEnum):
     UP = 0
     DOWN = 1
@@ -216,6 +220,28 @@ class Student(Middle):
 
     def compiles_generator(self, n):
         return sum(x * n for x in LEVELS)
+
+    def compiles_array_that_the_next_turn_reads(self, n):
+        older = newer = pair(n)
+        for turn in range(n + 2):
+            older, newer = newer, pair(newer[0] + older[1] + turn)
+        return older[0] - 3 * newer[1]
+
+    def compiles_arrays_kept_in_a_list(self, n):
+        pairs = [pair(turn) for turn in range(n + 2)]
+        return sum(one[1] for one in pairs)
+
+    def compiles_array_that_leaves_an_inner_loop(self, n):
+        found = []
+        for outer in range(n + 2):
+            for inner in range(9):
+                if (candidate := pair(outer + inner))[0] > 2 * outer:
+                    break
+            found.append(candidate)
+        return found[0][1] + 10 * found[-1][1]
+
+    def compiles_best_of_generated_arrays(self, n):
+        return max((pair(turn) for turn in range(n + 3)), key=lambda one: -abs(one[0] - 1))[1]
 
     def compiles_search_for_list(self, n):
         return [1, n] in ROWS

@@ -2,6 +2,7 @@ import pickle
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import attrs
 import gymnasium
@@ -41,9 +42,14 @@ def rlsim_environment():
 """
 
 
+def settings_for(name):
+    Path("rows.csv").write_text("size,colour,kind\n1.5,red,a\n2.5,blue,b\n0.5,red,b\n")
+    return {"file": "rows.csv", "label": "kind"} if name == "table" else {}
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_every_environment_passes_check_env(name):
-    env = gymnasium.make(f"rlsim/{name}-v0")
+    env = gymnasium.make(f"rlsim/{name}-v0", **settings_for(name))
     with warnings.catch_warnings(action="error"):
         warnings.filterwarnings("ignore", ".*(infinity|symmetric and normalized)")  # advice that CartPole-v1 gets too
         check_env(env.unwrapped)
@@ -51,8 +57,8 @@ def test_every_environment_passes_check_env(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_seed_meets_the_noise_of_the_engines_first_run(name):
-    steps = rlsim.run(name, "random", steps=230, seed=5, interpret=True).transitions()
-    env = gymnasium.make(f"rlsim/{name}-v0")
+    steps = rlsim.run(name, "random", steps=230, seed=5, interpret=True, **settings_for(name)).transitions()
+    env = gymnasium.make(f"rlsim/{name}-v0", **settings_for(name))
     observation, _ = env.reset(seed=5)
     for at in range(len(steps)):
         assert np.array_equal(observation, steps.observation[at])

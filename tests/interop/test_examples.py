@@ -39,6 +39,7 @@ def test_q_learning_solves(name, optimum, enough):
     assert best == pytest.approx(optimum, abs=0.001) and ours >= enough
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("name", "enough"), [("acrobot", -100), ("pendulum", -250)])
 def test_ppo_reaches(name, enough):
     assert learned(name).episodes()["total_reward"][-100:].mean() > enough

@@ -28,8 +28,8 @@ def test_mazes_that_all_return_one_are_ranked_by_length():
             for steps in (0, 5, 50)
         ]
     )
-    first = rlsim.report("maze", measure="length").content.partition(b"</li>")[0].decode()
-    assert f"<li>planning=50: {rlsim.compare('maze').entries[0].final}" in first
+    first = rlsim.report("maze", measure="length").content.decode().split("</tr>")[1]
+    assert "planning=50" in first and f"{rlsim.compare('maze').entries[0].final.mean:.0f}" in first
 
 
 @pytest.mark.parametrize("keep", ["steps", "summary"])
