@@ -2,6 +2,9 @@ PYTHON ?= python3
 EXTRAS ?= dev
 BIN := .venv/bin
 
+# Or else each of the many processes that tests and benchmarks start would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test learning versions lint bench
 
 demo: .venv/.user
