@@ -53,6 +53,7 @@ def test_the_page_on_parts_runs_compiled_and_names_them_all(caplog):
     assert len(public) > 30 and [name for name in public if name not in page] == []
 
 
+@pytest.mark.long
 def test_the_page_on_deep_learners():
     for line in "".join(snippets("docs/deep.md", "sh")).splitlines():
         result = CliRunner().invoke(group, shlex.split(line)[1:])

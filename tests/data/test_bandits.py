@@ -27,6 +27,7 @@ def test_linucb_earns_what_other_libraries_do(digits):
         assert why.scores["bonus"][action] == pytest.approx(np.sqrt(why.observation @ inverse @ why.observation))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("policy", ["linucb", "linear-thompson"])
 def test_the_defaults_do_well_whatever_the_units(digits, policy):
     random = np.random.default_rng(0)

@@ -97,6 +97,7 @@ def test_blackjack_pays_as_gymnasiums_does():
     assert stats.chi2_contingency([np.unique(one, return_counts=True)[1] for one in (returns, ours)]).pvalue > 1e-3
 
 
+@pytest.mark.long
 def test_a_continuous_throw_is_learned():
     played = rlsim.run("throw", "pg", continuous=True, runs=4, seed=0)
     angles = np.radians(played["action"][..., 0].clip(0, 90).astype(float))

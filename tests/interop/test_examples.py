@@ -31,6 +31,7 @@ def expected_returns(recording):
     return returns
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "optimum", "enough"), [("frozenlake", 0.744, 0.7), ("cliffwalking", -13, -13), ("taxi", 7.93, 7.8)]
 )

@@ -61,6 +61,7 @@ def signs(bound, unit, offset):
     return maker(spaces.Box(-bound, bound, (1,)), TWO, lambda env: (show(env), {}), then)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("learner", [("pg", None), ("pg", "reinforce"), ("eg", None)])
 def test_learning_does_not_depend_on_bounds_unit_or_offset(learner):
     policy, agent = learner
@@ -84,12 +85,14 @@ def test_what_was_measured_stays_as_it_is_while_frozen():
     assert trained.memory().statistics[0, 0] == 50
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("agent", "steps"), [(None, 30_000), ("reinforce", 300_000)])
 def test_pg_learns_without_endings(agent, steps):
     endless = blind(lambda env, action: (float(action), False, {}))
     assert run(endless, "pg", agent=agent, steps=steps, interpret=False)["reward"][-500:].mean() > 0.9
 
 
+@pytest.mark.long
 def test_pg_learns_many_switches():
     switches = blind(lambda env, action: (action.mean(), env.time == 5, {}), spaces.MultiBinary(40))
     assert run(switches, "pg", steps=30_000, interpret=False)["reward"][-500:].mean() > 0.7
@@ -130,6 +133,7 @@ def test_every_form_of_mask_is_obeyed(name, policy):
         assert np.allclose(steps.probability, 1 / len(MASKS[name][2]))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("policy", ["random", "eg", "pg"])
 def test_masked_elements_compile_and_serve_every_command(policy, caplog):
     make = masked("sb3 multi-discrete")

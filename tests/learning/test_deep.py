@@ -19,6 +19,8 @@ from rlsim import InputError, RunError
 from rlsim.engine.simulation import Simulation
 from rlsim.render.reports.commands import commands
 
+pytestmark = pytest.mark.long
+
 SMALL = {
     "dqn": ("cartpole", {"warmup": 30, "buffer": 100, "target_every": 25, "minibatch": 9}),
     "sac": ("pendulum", {"warmup": 30, "buffer": 100, "minibatch": 9, "time_limit": 30, "n_step": 2}),
@@ -299,7 +301,6 @@ def test_the_export_command_picks_a_policy():
     assert "no network" in cli("export table.h5 -o b.onnx", status=2).stderr
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("experiment", "budget", "goal"),
     [

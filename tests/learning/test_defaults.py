@@ -8,6 +8,8 @@ import pytest
 import rlsim
 from rlsim.analysis.returns import solved_at
 
+pytestmark = pytest.mark.long
+
 
 def test_eg_finds_the_best_slot_machine(example):
     pairs = list(itertools.permutations(range(10), 2))
@@ -97,7 +99,6 @@ def test_training_goes_on_from_a_file_and_is_evaluated_frozen():
         assert np.array_equal(frozen.read("snapshots/policy/weights")[-1], trained.read("snapshots/policy/weights")[-1])
 
 
-@pytest.mark.long
 @pytest.mark.timeout(1200)
 @pytest.mark.parametrize("agent", ["reinforce", "ppo"])
 def test_cartpole_stays_solved(agent):

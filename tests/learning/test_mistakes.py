@@ -13,6 +13,8 @@ from scipy import stats
 import rlsim
 from rlsim import Box, Dimension, Discrete, Environment, Outcome, Problem, Rng, RunError, Step
 
+pytestmark = pytest.mark.long
+
 
 @attrs.frozen
 class Treadmill(Environment):

@@ -12,6 +12,8 @@ from support import ROOT, assert_same, cli
 import rlsim
 from rlsim import InputError
 
+pytestmark = pytest.mark.long
+
 ALPHA, GAMMA = 0.5, 0.9
 
 
@@ -141,7 +143,6 @@ REFERENCE = {
 }
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("figure", REFERENCE)
 def test_the_figures_match_their_references(figure):
     _, read = getattr(runpy.run_path(ROOT / "examples/textbook/figures.py")["Textbook"](".", seed=1), figure)()
@@ -149,7 +150,6 @@ def test_the_figures_match_their_references(figure):
     assert np.all(np.abs(np.hstack(list(read.values())) - reference) <= allowed), read
 
 
-@pytest.mark.long
 def test_tuning_beats_the_defaults():
     lines = subprocess.run(
         [sys.executable, ROOT / "examples/tune.py"], capture_output=True, text=True, check=True
@@ -158,7 +158,6 @@ def test_tuning_beats_the_defaults():
     assert tuned < usual / 2
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     "name", ["grid", "blackjack", "acrobot", "mountain-car", "pendulum", "monte-carlo", "dyna-q", "dqn", "sac"]
 )

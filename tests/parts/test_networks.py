@@ -234,6 +234,7 @@ def test_a_squashed_action_has_its_density_and_score(torch):
     assert_close(gradient, weights.grad)
 
 
+@pytest.mark.long
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it names other x86 processors")
 @pytest.mark.parametrize("processor", ["haswell", "generic"])
 def test_the_bits_are_the_same_on_other_processors(processor):

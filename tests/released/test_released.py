@@ -50,6 +50,7 @@ def test_its_policy_acts_as_it_did(name, environment):
     assert again["probability"][:, 0] == pytest.approx(old["probability"][:20, 0], rel=1e-6 if name in FLOAT64 else 0)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", FLOAT64)
 def test_other_arithmetic_is_named_with_the_version_that_has_it(name):
     old = unpacked(HERE / "0.1.0" / f"{name}.h5.xz")

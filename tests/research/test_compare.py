@@ -62,6 +62,7 @@ def coverage(first, second, trials=2000):
     return dict(zip(found, np.mean(hits, axis=0).tolist(), strict=True))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("plugins", "budget", "measures"),
     [(("bandit", "eg"), {"steps": 1000}, ["final", "regret"]), (("cartpole", "pg"), {"episodes": 40}, ["final"])],

@@ -12,6 +12,7 @@ def means(*recordings, **choice):
     return [entry.final.mean for entry in rlsim.compare(*recordings, **choice).entries]
 
 
+@pytest.mark.long
 def test_mazes_that_all_return_one_are_ranked_by_length():
     cli("sweep grid dyna-q planning=0,5,50 init=free --episodes 30 --runs 30 --seed 0 -o maze")
     found = cli_json("compare maze")

@@ -30,6 +30,7 @@ def test_figure_4_1():
     assert [values[cell] for cell in range(1, 8)] == pytest.approx([-14, -20, -22, -14, -18, -20, -20], rel=1e-12)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("environment", "policy", "settings"),
     [

@@ -268,6 +268,7 @@ def test_the_example_file_can_be_overridden():
     assert "3 recorded" in done.stdout
 
 
+@pytest.mark.long
 def test_the_example_of_many_actions(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["many_actions.py", "--runs", "2", "--steps", "2000", "m"])
     runpy.run_path(str(ROOT / "examples/many_actions.py"), run_name="__main__")

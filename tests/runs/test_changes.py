@@ -129,6 +129,7 @@ def test_a_change_to_rlsims_own_parts_is_seen():
     assert "do not follow" in cli("resume a.h5 --steps 600", status=2, env={"PYTHONPATH": "edited"}).stderr
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("environment", "changed"), [("pays", "amounts.py"), ("reads", "step.json")])
 def test_a_sweep_neither_skips_nor_extends_a_stale_cell(environment, changed):
     line = f"sweep {environment} biased --plugin pays.py --steps 50 -o s"

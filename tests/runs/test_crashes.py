@@ -34,6 +34,7 @@ def running(line, *more):
             process.kill()
 
 
+@pytest.mark.long
 @posix
 def test_kills_in_every_phase():
     done = subprocess.run([sys.executable, ROOT / "tests/runs/kills.py", "10"], capture_output=True, text=True)

@@ -50,6 +50,7 @@ def test_each_copy_follows_its_own_trajectory():
         assert runs.last_observation.dims[:2] == ("run", "copy")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("environment", "policy", "agent"),
     [

@@ -54,6 +54,7 @@ def refused_or_unchanged(data, truth):
     return False
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["good", "killed"])
 def test_no_flipped_byte_or_cut_gives_wrong_numbers(kind, request, monkeypatch):
     monkeypatch.setattr("rlsim.storage.reader._TRIES", 1)
