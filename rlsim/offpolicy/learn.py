@@ -13,19 +13,19 @@ from rlsim.compiler.context import Doubted
 from rlsim.contract.agent import learner
 from rlsim.contract.errors import InputError, RunError
 from rlsim.contract.policy import can_be_greedy
-from rlsim.contract.rng import AGENT, Rng, run_keys
+from rlsim.contract.rng import run_keys
 from rlsim.contract.rows import DtypeMismatch
 from rlsim.contract.spaces import Array
 from rlsim.engine.buffers import allocate_steps, fill_steps
 from rlsim.engine.compile_loop import Participant, compile_loop, in_python_if_doubted
 from rlsim.engine.failures import wider_types
-from rlsim.engine.loop import learn_from, load_step
 from rlsim.engine.templates import Template
 from rlsim.loading.discovery import PluginRef, find, gather
 from rlsim.loading.plugin_errors import blaming, describe
 from rlsim.loading.plugin_set import classes_of, find_policy, instantiate, prepared, prepared_policy, usual_settings
 from rlsim.loading.settings import route
 from rlsim.loading.values import Count, count, optional_count
+from rlsim.offpolicy.learning_loop import LearningLoop
 from rlsim.offpolicy.overlap import learned_from
 from rlsim.runs.experiment import plugin_record
 from rlsim.runs.recording import Recording, Source
@@ -38,27 +38,6 @@ from rlsim.storage.publish import new_recording
 _BUFFER_BYTES = 4 << 20
 _MOST_STEPS_AT_ONCE = 4096  # so that Ctrl-C is soon noticed
 _MOST_PASSES = 1000  # by default
-
-
-@attrs.frozen(kw_only=True, eq=False)
-class LearningLoop:
-    agent: Any  # from `learner`
-    restricted: bool
-    keys: Array
-    memories: Any
-    notes: Any
-    steps: Any
-    learned: Array  # how many steps have been, as its one element
-
-    def advance(self, first: int, stop: int) -> int:
-        for row in range(first, stop):
-            self.learn(row)
-            self.learned[0] += 1
-        return stop
-
-    def learn(self, row: int) -> None:
-        rng = Rng(self.keys[0], self.learned[0], AGENT)
-        learn_from(load_step(self.steps, row, self.restricted), self.agent, self.notes, self.memories, 0, 0, rng)
 
 
 def _plugins(log: Recording, policy: Any, agent: Any, given: Mapping[str, Any]) -> dict[str, tuple[PluginRef, Any]]:

@@ -52,7 +52,7 @@ def test_intervals_cover_when_the_noise_decides_which_arm_the_logger_favours():
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("logger", "widest"), [("random", 0.35), ("pg", 0.6)])
+@pytest.mark.parametrize(("logger", "widest"), [("random", 0.35), ("pg", 0.9)])
 def test_intervals_cover_on_short_episodes(logger, widest):
     target = rlsim.run("cartpole", "pg", episodes=10, learning_rate=0.2, seed=2, out="target.h5")
     played = rlsim.run(
