@@ -32,7 +32,8 @@ def _import():
     columns["probability"] = np.full(ROWS, 0.2)
     columns["reward"] = random.integers(2, size=ROWS)
     pyarrow.csv.write_csv(pa.table(columns), "log.csv")
-    ours = median_of(lambda: seconds(rlsim, "import log.csv -o a.h5 --force"))
+    line = "import log.csv --action action --reward reward --probability probability --context 'x*' -o a.h5 --force"
+    ours = median_of(lambda: seconds(rlsim, line))
     reading = [sys.executable, "-c", "import pyarrow.csv; pyarrow.csv.read_csv('log.csv')"]
     theirs = median_of(lambda: seconds(subprocess.run, reading, check=True))
     work = "`rlsim import` of 10M rows of CSV"

@@ -7,7 +7,6 @@ Imports and compilation are left out of both sides' rates. rlsim is timed throug
 one-step run. A peer is timed inside its process, at the best of several batch sizes. Every time is a median.
 """
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -21,14 +20,6 @@ def row(work, ours, peer, theirs, goal):
     return work, f"{ours / 1e6:.1f}M steps/s", peer, f"{theirs / 1e6:.1f}M", f"{ours / theirs:.1f}×", f"{goal}×"
 
 
-def write_plainly(size):
-    """The seconds that it takes the machine to take in a new file, with nothing to compute."""
-    Path("a.h5").unlink()
-    piece = os.urandom(1 << 20)
-    with Path("a.h5").open("wb", buffering=0) as file:
-        return seconds(file.writelines, [piece] * (size >> 20))
-
-
 def cartpole():
     unrecorded = {"Gymnasium's vectorised CartPole": rival("gymnasium_vector"), "gymnax": rival("gymnax_random")}
     fastest = max(unrecorded, key=unrecorded.get)
@@ -37,8 +28,6 @@ def cartpole():
     for peer, theirs in unrecorded.items():
         yield row("`cartpole random`, 1,024 runs, recorded", recorded, f"{peer}, not recording", theirs, 2.5)
     yield row("the same", recorded, "gymnax writing raw arrays with h5py", rival("gymnax_h5py"), 4)
-    disk = 1024 * steps / median_of(lambda: write_plainly(int(size * 1024 * steps)))
-    yield *row("the same", recorded, "only writing that many bytes to a file", disk, "")[:-1], ""
     summary = rate("cartpole random --keep summary", 1024, steps)
     yield row("the same with `--keep summary`", summary, f"{fastest}, not recording", unrecorded[fastest], 8)
     yield "size of the recorded file", f"{size:.1f} bytes a step", "uncompressed", "35", "", "at most 18"
