@@ -38,9 +38,10 @@ def _forget_helpers(folder: Path) -> None:
             for name, file in _beside(path.parent).items():
                 if file in texts and (edited or any(folder.glob(f"{name.partition('.')[0]}*"))):
                     del sys.modules[name]
-                    if edited:  # Python trusts bytecode after an edit that keeps the size, within the same second
-                        with contextlib.suppress(OSError):
-                            Path(cache_from_source(str(file))).unlink()
+        if edited:  # Python trusts bytecode after an edit that keeps the size, within the same second
+            for file in texts:
+                with contextlib.suppress(OSError):
+                    Path(cache_from_source(str(file))).unlink()
 
 
 def import_file(path: Path) -> ModuleType:
