@@ -2,18 +2,15 @@ PYTHON ?= python3
 EXTRAS ?= dev
 BIN := .venv/bin
 
-# Or else each of the many processes that tests and benchmarks start would compile the source again.
-unexport PYTHONDONTWRITEBYTECODE
-
-.PHONY: demo test learning versions lint bench
+.PHONY: demo test learning versions lint bench bytecode
 
 demo: .venv/.user
 	$(BIN)/rlsim run cartpole pg
 
-test: lint
+test: lint bytecode
 	$(BIN)/pytest -n auto --dist worksteal
 
-learning: .venv/.$(EXTRAS)
+learning: bytecode
 	$(BIN)/pytest -m long -n auto --dist worksteal
 
 # The README's commands on the lowest declared version of every dependency, and on Python 3.13 with the newest.
@@ -28,6 +25,10 @@ define try_versions
 	.venv-$(1)/bin/pytest -n auto $(4)
 endef
 
+# Under PYTHONDONTWRITEBYTECODE, each of the many processes that tests start would compile the source again.
+bytecode: .venv/.$(EXTRAS)
+	$(BIN)/python -m compileall -q rlsim plugins
+
 lint: .venv/.$(EXTRAS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -35,6 +36,7 @@ lint: .venv/.$(EXTRAS)
 	$(BIN)/lint-imports --no-logo
 
 bench: .venv-bench/.ready
+	.venv-bench/bin/python -m compileall -q rlsim plugins
 	.venv-bench/bin/python benchmarks/peers.py
 
 # The peers get their own environment, as they constrain the versions of libraries.
