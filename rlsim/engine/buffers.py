@@ -15,9 +15,11 @@ from rlsim.contract.spaces import Array, Space, flat_shape, nearest, zeros
 
 # The elements of `cursor`, which says where the loop is in case it raises. STREAM is that of the plugin last called.
 STREAM, TICK, LANE = range(3)
-# The elements of `counts`: runs that are playing, lanes that wait for a reset, episodes in the table, and `spans`.
-PLAYING, ENDED, FINISHED, SPANS = range(4)
+# The elements of `counts`: runs that are playing, lanes that wait for a reset, episodes in the table, `spans`, and
+# the marks that have been passed.
+PLAYING, ENDED, FINISHED, SPANS, MARKS = range(5)
 
+MARKS_HELD = 8
 _EPISODE_BYTES = 1 << 20
 
 
@@ -168,6 +170,17 @@ class Episodes(NamedTuple):
             final_allowed=_rows(rows, "u1", _recorded_mask(problem)),
             learning=tuple(_rows(rows, "f8") for _ in range(reports)),
         )
+
+
+class Totals(NamedTuple):
+    """A row for each run at each of the latest marks. Mark m has the place m % MARKS_HELD."""
+
+    reward: Array
+    info: Array
+
+    @classmethod
+    def allocate(cls, problem: Problem, runs: int) -> Self:
+        return cls(_rows(MARKS_HELD * runs, "f8"), _rows(MARKS_HELD * runs, "f8", len(problem.info)))
 
 
 def as_columns(table: Block | Episodes, names: Any) -> dict[str, Array]:

@@ -14,14 +14,30 @@ from rlsim.contract.rng import AGENT, ENVIRONMENT, POLICY, RESET, Rng
 from rlsim.contract.rows import flat, keep, load, store
 from rlsim.contract.settings import static
 from rlsim.contract.spaces import Array
-from rlsim.engine.buffers import ENDED, FINISHED, LANE, PLAYING, SPANS, STREAM, TICK, Block, Episodes, Lanes, Runs
+from rlsim.engine.buffers import (
+    ENDED,
+    FINISHED,
+    LANE,
+    MARKS,
+    MARKS_HELD,
+    PLAYING,
+    SPANS,
+    STREAM,
+    TICK,
+    Block,
+    Episodes,
+    Lanes,
+    Runs,
+    Totals,
+)
 from rlsim.engine.validation import (
     ActionBounds,
     ContractError,
     Limits,
+    round_observations,
     validate_action,
     validate_discrete_actions,
-    validate_observations,
+    validate_observation,
     validate_rewards,
 )
 
@@ -82,6 +98,7 @@ class BatchLoop:
     episode_budget: int
     forced_step: int
     forced_action: Array  # one row
+    marks: Array  # the ticks at which totals are recorded, and then one that is never reached
     last_tick: int  # an episode that ends as this one is reached is not reset
 
     states: Any  # a row for each lane; on a bandit that shows nothing, its copies share one
@@ -93,6 +110,7 @@ class BatchLoop:
     steps: Any  # those under way: a `Step` with a row for each lane
     block: Block
     episodes: Episodes
+    totals: Totals
     cursor: Array
     counts: Array
     halt: Array  # another thread sets it, to stop the loop at the next tick
@@ -104,7 +122,7 @@ class BatchLoop:
         while True:
             if self.counts[ENDED] and tick < self.last_tick:
                 self.reset_environments(tick)
-                self.validate_observations()
+                self.validate_first_observations()
                 self.counts[ENDED] = 0
             self.advance_observations()
             table_is_full = self.counts[FINISHED] + lanes > len(self.episodes.run)
@@ -127,6 +145,8 @@ class BatchLoop:
                 self.end_episodes(tick)
             tick += 1
             row += lanes
+            if tick == self.marks[self.counts[MARKS]]:
+                self.record_totals()
 
     # The stages that call plugins.
 
@@ -229,7 +249,23 @@ class BatchLoop:
     # The engine's own stages.
 
     def validate_observations(self) -> None:
-        validate_observations(self.observation_limits, self.steps, self.lanes, self.cursor)
+        lanes = self.lanes
+        if not round_observations(self.observation_limits, self.steps.next_observation, lanes.recorded_observation):
+            for lane in range(len(lanes.key)):
+                self.validate_observation(lane)
+
+    def validate_first_observations(self) -> None:
+        lanes = self.lanes
+        for lane in lanes.ended[: self.counts[ENDED]]:
+            observation = self.steps.next_observation[lane : lane + 1]
+            if not round_observations(
+                self.observation_limits, observation, lanes.recorded_observation[lane : lane + 1]
+            ):
+                self.validate_observation(lane)
+
+    def validate_observation(self, lane: int) -> None:
+        self.cursor[LANE] = lane
+        validate_observation(self.observation_limits, self.steps, flat(self.lanes.recorded_observation), lane)
 
     def validate_actions(self, tick: int) -> None:
         lanes = self.lanes
@@ -345,6 +381,12 @@ class BatchLoop:
         for name, column in enumerate(block.info):
             for lane in range(len(self.lanes.key)):
                 column[row + lane] = self.lanes.info[lane, name]
+
+    def record_totals(self) -> None:
+        row = self.counts[MARKS] % MARKS_HELD * len(self.runs.playing)
+        _copy_rows(self.totals.reward, row, self.runs.total_reward)
+        _copy_rows(self.totals.info, row, self.runs.total_info)
+        self.counts[MARKS] += 1
 
     def record_episode(self, row: int, lane: int, run: int, tick: int) -> None:
         episodes = self.episodes

@@ -18,12 +18,15 @@ from rlsim.engine.actors import actor_of
 from rlsim.engine.buffers import (
     ENDED,
     FINISHED,
+    MARKS,
+    MARKS_HELD,
     PLAYING,
     SPANS,
     Block,
     Episodes,
     Lanes,
     Runs,
+    Totals,
     allocate_steps,
     as_columns,
     by_run,
@@ -117,8 +120,9 @@ class Shard:
             steps=allocate_steps(problem, len(lanes.key)),
             block=Block.allocate(problem, block_steps * len(runs)),
             episodes=Episodes.allocate(problem, len(lanes.key), len(plugins.reports)),
+            totals=Totals.allocate(problem, len(runs) if len(rules["marks"]) > 1 else 0),
             cursor=aligned((3,), "i8"),
-            counts=aligned((4,), "i8"),
+            counts=aligned((5,), "i8"),
         )
 
     def loop_with(self, plugins: PluginSet, forced: Forced) -> BatchLoop:
@@ -155,6 +159,7 @@ class Shard:
         loop.counts[PLAYING] = loop.runs.playing.sum()
         loop.counts[ENDED] = len(loop.lanes.key) if reset else 0
         loop.counts[SPANS] = 0
+        loop.counts[MARKS] = loop.marks.searchsorted(step // loop.copies, "right")
         self.step = step
 
     def play(self, stop: int, first_step: int, doubts: Doubts) -> None:
@@ -219,9 +224,13 @@ class Shard:
             columns["last_allowed"] = self.loop.steps.next_allowed
         return {name: by_run(values, len(self.runs)) for name, values in columns.items()}
 
-    def totals(self) -> dict[str, Array]:
-        info = zip(self.plugins.problem.info, self.loop.runs.total_info.T, strict=True)
-        return {"reward": self.loop.runs.total_reward, **{f"info/{name}": totals for name, totals in info}}
+    def totals(self, marks: Array) -> dict[str, Array]:
+        """Of shape (run, mark)."""
+        past_end = self.lengths[:, None] < self.loop.marks[marks] * self.loop.copies
+        rows = marks % MARKS_HELD * len(self.runs) + np.arange(len(self.runs))[:, None]
+        info = zip(self.plugins.problem.info, self.loop.totals.info.T, strict=True)
+        columns = {"reward": self.loop.totals.reward, **{f"info/{name}": values for name, values in info}}
+        return {name: np.where(past_end, np.nan, values[rows]) for name, values in columns.items()}
 
 
 def merge_episodes(batches: list[dict[str, Array]], copies: int) -> dict[str, Array]:

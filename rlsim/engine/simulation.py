@@ -5,8 +5,8 @@ import copy
 import io
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import attrs
 import numpy as np
@@ -16,17 +16,17 @@ from rlsim.contract.plugin import ROLES
 from rlsim.contract.rng import run_keys
 from rlsim.contract.rows import load
 from rlsim.contract.spaces import Array
-from rlsim.engine.buffers import TICK
+from rlsim.engine.buffers import MARKS_HELD, TICK
 from rlsim.engine.compile_loop import compile_loop
 from rlsim.engine.doubts import NEVER, Doubts
 from rlsim.engine.failures import culprit
 from rlsim.engine.loop import STAGES
+from rlsim.engine.plan import Plan
 from rlsim.engine.replays import find_replays, without_steps
-from rlsim.engine.shard import Forced, Shard, StepBlock, plugin_fields, shares_state
+from rlsim.engine.shard import Shard, StepBlock, plugin_fields, shares_state
 from rlsim.engine.sizing import Pace, require_memory
 from rlsim.engine.templates import Snapshot, Template, copy_fields, require_same_shapes
 from rlsim.engine.workers import Stuck, WorkerPool, default_threads
-from rlsim.loading.plugin_set import PluginSet
 
 if TYPE_CHECKING:
     from rlsim.compiler.program import Program
@@ -34,26 +34,6 @@ if TYPE_CHECKING:
 Sink = Callable[[StepBlock], None]
 _ORIGIN_SECONDS = 1.0  # the least time between origins
 _ORIGIN_SHARE = 0.01  # the most that they take of it
-
-
-class Plan(Protocol):
-    """What the engine needs to know of an experiment. Step -1 is the time of the first resets, before any fork."""
-
-    @property
-    def seed(self) -> int: ...
-    @property
-    def copies(self) -> int: ...
-    @property
-    def interpret(self) -> bool: ...
-    @property
-    def keeps_steps(self) -> bool: ...
-    @property
-    def episode_budget(self) -> int | None: ...
-    @property
-    def fork_steps(self) -> Sequence[int]: ...
-    def fork_index(self, step: int) -> int: ...
-    def plugins_at(self, step: int) -> PluginSet: ...
-    def forced_at(self, step: int) -> Forced: ...
 
 
 class Abandoned(Exception):
@@ -95,6 +75,7 @@ class Simulation:
         self.native = False  # no stage needs the interpreter
         self.types = types or {}
         self._last_step = last_step
+        self._marks = np.append(plan.marks, NEVER)
         self._skipped = 0
         self._fork_index = -1
         self._programs: dict[int, Program] = {}  # by fork index
@@ -134,6 +115,7 @@ class Simulation:
             {role: one.allocate(len(runs), self.types, self._copies_of[role]) for role, one in self._templates.items()},
             self.block_steps,
             copies=self.copies,
+            marks=self._marks,
             episode_budget=self.plan.episode_budget or NEVER,
             last_tick=-(-self._last_step // self.copies),
             halt=self.pool.halt,
@@ -303,10 +285,19 @@ class Simulation:
     def run_columns(self) -> dict[str, Array]:
         return self._gather(Shard.run_columns)
 
-    def totals(self) -> dict[str, Array]:
-        """Each run's reward and `info` so far, or NaN if it has ended before this step."""
-        past_end = np.concatenate([shard.lengths for shard in self.shards]) < self.step
-        return {name: np.where(past_end, np.nan, values) for name, values in self._gather(Shard.totals).items()}
+    def _marks_by(self, step: int) -> int:
+        return int(self._marks.searchsorted(step // self.copies, "right"))
+
+    def totals(self, start: int) -> dict[str, Array]:
+        """A row for each mark of the last block, which began at `start`, or nothing if it had none.
+
+        It has the step, and each run's reward and `info` before it, or NaN if the run had ended.
+        """
+        marks = np.arange(self._marks_by(start), self._marks_by(self.step))
+        if not len(marks):
+            return {}
+        columns = self._gather(lambda shard: shard.totals(marks))
+        return {"step": self._marks[marks] * self.copies, **{name: values.T for name, values in columns.items()}}
 
     def _locate(self, run: int, step: int) -> tuple[Shard, int, int]:
         """The run's shard, its row there, and the lane that plays a step."""
@@ -343,6 +334,16 @@ class Simulation:
 
     # Playing
 
+    def _end_of_block(self) -> int:
+        """Where it has taken long enough, a buffer is full or a fork begins."""
+        last_mark = self._marks[self._marks_by(self.step) :][:MARKS_HELD][-1]
+        return min(
+            self.step + self._pace.ticks * self.copies,
+            self.first_step + self.block_steps if self.block_steps else NEVER,
+            int(last_mark) * self.copies,
+            *(step for step in self.plan.fork_steps if step > self.step),
+        )
+
     def advance(self, limit: int, sink: Sink | None = None) -> list[dict[str, Array]]:
         """Play for a while, no further than step `limit`, and return the batches of episodes that ended.
 
@@ -353,18 +354,15 @@ class Simulation:
         began = time.perf_counter()
         start = self.step
         first_step = self.first_step
-        goal = min(
-            limit, start + self._pace.ticks * self.copies, *(step for step in self.plan.fork_steps if step > start)
-        )
-        if self.block_steps:
-            goal = min(goal, first_step + self.block_steps)
+        goal = min(limit, self._end_of_block())
         self._play(self.shards, goal, first_step, sink)
-        self.step = max(shard.step for shard in self.shards)
+        reached = max(shard.step for shard in self.shards)
         halted = [shard for shard in self.shards if shard.step < goal]
-        while behind := [shard for shard in self.shards if shard.playing and shard.step < self.step]:
+        while behind := [shard for shard in self.shards if shard.playing and shard.step < reached]:
             if self.pool.give_up():
                 raise Abandoned
-            self._play(behind, self.step, first_step, None)
+            self._play(behind, reached, first_step, None)
+        self.step = reached
         for shard in halted:
             shard.step = self.step
             if sink and self.step > start:

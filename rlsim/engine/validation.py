@@ -87,24 +87,23 @@ class ActionBounds:
         return cls(low, high, circular, Limits.of(space), MaskLayout.of(space))
 
 
-def validate_observations(limits: Limits, steps: Any, lanes: Lanes, cursor: Array) -> None:
-    values = flat(steps.next_observation)
-    recorded = flat(lanes.recorded_observation)
+def round_observations(limits: Limits, observations: Array, rounded: Array) -> bool:
+    """Returns whether all are plainly fine. If not, each needs `validate_observation`."""
+    if len(limits.low) > 1:
+        return False
+    values = flat(observations)
+    recorded = flat(rounded)
     low, high = limits.low[0], limits.high[0]
-    unusual = len(limits.low) > 1
-    for value in values:
-        unusual |= not (low <= value) & (value <= high)
-    if unusual:
-        for lane in range(len(lanes.key)):
-            cursor[LANE] = lane
-            _validate_observation(limits, steps, recorded, lane)
-        return
-    for index in range(len(values)):
-        recorded[index] = values[index]
-        values[index] = recorded[index]
+    unusual = False
+    for index, value in enumerate(values):
+        usual = (low <= value) & (value <= high)
+        unusual |= not usual
+        recorded[index] = value if usual else low
+        values[index] = recorded[index] if usual else value
+    return not unusual
 
 
-def _validate_observation(limits: Limits, steps: Any, recorded: Array, lane: int) -> None:
+def validate_observation(limits: Limits, steps: Any, recorded: Array, lane: int) -> None:
     """An episode's last one may lie outside a Discrete space. It is recorded so, and learned from as if inside."""
     values = flat(steps.next_observation)
     last = steps.terminated[lane] != 0 or steps.truncated[lane] != 0

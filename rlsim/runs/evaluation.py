@@ -23,7 +23,7 @@ _FIRST_STEP = 2**58  # tests draw their randomness from steps that no training r
 _STEPS_EACH = 2**32  # and so many of them belong to each
 
 
-@attrs.frozen
+@attrs.frozen(eq=False)
 class _Tests:
     """A `Plan` with no forks."""
 
@@ -34,6 +34,7 @@ class _Tests:
     copies: int = 1
     keeps_steps: bool = False
     fork_steps: Sequence[int] = ()
+    marks: Array = np.zeros(0, np.int64)
 
     @classmethod
     def at(cls, experiment: Experiment, step: int) -> Self:

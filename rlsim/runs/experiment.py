@@ -19,7 +19,7 @@ from rlsim.loading.plugin_set import PluginSet, assemble
 from rlsim.loading.settings import values_of
 from rlsim.loading.source_hash import source_hash
 from rlsim.loading.values import texts_in
-from rlsim.storage.format import DATA
+from rlsim.storage.format import DATA, SUMMARY_TICKS
 from rlsim.storage.header import MOST_STEPS, Header, PluginRecord, jsonable, libraries
 from rlsim.storage.reader import Reader
 
@@ -115,6 +115,10 @@ class Experiment:
     @property
     def keeps_steps(self) -> bool:
         return self.header.keep == "steps"
+
+    @property
+    def marks(self) -> Array:
+        return SUMMARY_TICKS[:0] if self.keeps_steps else SUMMARY_TICKS
 
     @property
     def episode_budget(self) -> int | None:

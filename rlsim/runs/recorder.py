@@ -1,10 +1,10 @@
 """Streams a simulation into a recording until its budget is spent or a signal arrives."""
 
 import contextlib
+import operator
 import threading
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeAlias
 
 import attrs
@@ -19,7 +19,9 @@ from rlsim.engine.shard import StepBlock, merge_episodes
 from rlsim.engine.simulation import Abandoned, Simulation, Sink
 from rlsim.runs.evaluation import Evaluator, require_evaluable
 from rlsim.storage import checkpoint
+from rlsim.storage.backlog import Backlog
 from rlsim.storage.columns import blank, split_columns
+from rlsim.storage.dataset import Call
 from rlsim.storage.format import (
     DATA,
     EPISODES,
@@ -27,14 +29,13 @@ from rlsim.storage.format import (
     SNAPSHOTS,
     TOTALS,
     Dataset,
-    next_summary_step,
     plugin_datasets,
 )
 from rlsim.storage.header import Header
 from rlsim.storage.writer import Writer
 
 # Seconds between commits. One in the middle of a chunk costs a raw copy of it, so that kind waits longer.
-_COMMIT_AT_CHUNK_END = 0.2
+_COMMIT_AT_CHUNK_END = 0.35
 _COMMIT_ANYWHERE = 0.55
 _SNAPSHOT_SHARE = 0.09  # of the rest of the file
 _CHECKPOINT_SHARE = 0.02  # of the time
@@ -103,6 +104,9 @@ class Recorder:
         self.header = writer.header
         self._on_commit = on_commit
         self._advance = advance or simulation.advance
+        # One block's steps and episodes are written while the next block is played.
+        self._steps = Backlog()
+        self._episodes = Backlog()
         self._audit = Audit(simulation, audited)
         self._evaluator = Evaluator(simulation, writer.test_returns)
         self._snapshot_step = writer.last_snapshot_step
@@ -118,33 +122,22 @@ class Recorder:
         simulation.pool.give_up = stop.is_set
         self._refill()
         self._tell(simulation.run_columns())
-        pending: list[Future[None]] = []  # one block's episodes are written while the next block is played
 
         def is_going() -> bool:
             return simulation.step < end and simulation.playing
 
-        def finish_writing() -> None:
-            while pending:
-                pending.pop().result()
-
-        with ThreadPoolExecutor(1, "rlsim-episodes") as executor, contextlib.closing(self._evaluator):
+        with self._steps, self._episodes, contextlib.closing(self._evaluator):
             while is_going() and not stop.is_set():
                 try:
-                    episodes = self._play_block(end)
+                    self._play_block(end)
                 except Abandoned:
                     return False
-                finish_writing()
-                if episodes:
-                    pending.append(executor.submit(self._write_episodes, episodes))
                 if is_going() and self._commit_is_due():
-                    finish_writing()
                     self.commit(final=False)
                 if until is None and (error := endless_episode(simulation)):
-                    finish_writing()
                     self.commit(final=True)
                     raise error
-            finish_writing()
-        self.commit(final=True, snapshot=snapshot)
+            self.commit(final=True, snapshot=snapshot)
         return not is_going()
 
     def begin(self) -> None:
@@ -154,6 +147,8 @@ class Recorder:
 
     def commit(self, final: bool, snapshot: bool = True) -> None:
         """A `final` commit finishes every chunk, and takes the last snapshot if that is wanted."""
+        self._steps.finish()
+        self._episodes.finish()
         earned = _SNAPSHOT_SHARE * (self._useful_bytes() - self._size_at_snapshot)
         if (final and snapshot) or self._snapshot_bytes < earned:
             self.snapshot()
@@ -172,32 +167,32 @@ class Recorder:
             self._snapshot_step = self.simulation.step
             self._size_at_snapshot = self._useful_bytes()
 
-    def _play_block(self, end: int) -> list[dict[str, Array]]:
+    def _play_block(self, end: int) -> None:
         simulation = self.simulation
         snapshot_due = _next_multiple(self.header.ceiling(self.header.snapshot_every or 0), simulation.step)
         evaluation_due = _next_multiple(self.header.evaluate_every, simulation.step)
-        totals_due = NEVER if simulation.block_steps else next_summary_step(self.header, simulation.step)
-        limit = min(end, totals_due, snapshot_due, evaluation_due, self._audit.begin(end))
+        start = simulation.step
+        limit = min(end, snapshot_due, evaluation_due, self._audit.begin(end))
         episodes = self._advance(limit, self._write_if_full if simulation.block_steps else None)
         self._audit.end()
-        if simulation.step == totals_due:
-            self.writer.append(TOTALS, _one_row(totals_due, simulation.totals()))
+        if episodes:
+            self._episodes.add(self._write_episodes, episodes)
+        self.writer.append(TOTALS, simulation.totals(start))
         if simulation.step == evaluation_due:
             self.writer.append(EVALUATIONS, _one_row(evaluation_due, self._evaluator.evaluate()))
         if simulation.step == snapshot_due:
             self.snapshot()
-        return episodes
 
     def _write_episodes(self, batches: list[dict[str, Array]]) -> None:
         self.writer.append(EPISODES, merge_episodes(batches, self.header.envs))
 
-    def _write_steps(self, block: StepBlock, final: bool) -> None:
+    def _write_steps(self, block: StepBlock, final: bool, call: Call = operator.call) -> None:
         parts = as_stored(block, self.header.problem)
-        self.writer.put_steps(block.first_step, block.runs.start, parts, block.rows.stop, final)
+        self.writer.put_steps(block.first_step, block.runs.start, parts, block.rows.stop, final, call)
 
     def _write_if_full(self, block: StepBlock) -> None:
         if block.rows.stop == self.simulation.block_steps:
-            self._write_steps(block, final=True)
+            self._write_steps(block, final=True, call=self._steps.add)
 
     def _refill(self) -> None:
         """Put the recorded steps of a part-filled chunk back in the blocks."""

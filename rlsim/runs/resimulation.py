@@ -28,7 +28,7 @@ from rlsim.runs.recording import Recording
 from rlsim.storage import checkpoint
 from rlsim.storage.columns import join_columns, split_columns
 from rlsim.storage.episodes import EpisodeCursor
-from rlsim.storage.format import EPISODES, RUNS, STEPS, TOTALS, chunk_steps, next_summary_step, summary_rows
+from rlsim.storage.format import EPISODES, RUNS, STEPS, TOTALS, chunk_steps, summary_rows
 from rlsim.storage.reader import Reader
 
 
@@ -111,7 +111,6 @@ class Resimulation:
         """`Simulation.advance`, checked."""
         simulation = self.simulation
         start = simulation.step
-        totals_due = NEVER if self.reader.step_chunk else next_summary_step(self.reader.header, start)
         found: list[Difference | None] = []
 
         def check(block: StepBlock) -> None:
@@ -120,13 +119,13 @@ class Resimulation:
             if sink:
                 sink(block)
 
-        batches = simulation.advance(min(limit, totals_due), check if simulation.block_steps else None)
+        batches = simulation.advance(limit, check if simulation.block_steps else None)
         if self._checks_episodes:
             self._episodes = self._episodes or EpisodeCursor(self.reader, start, self.runs, self._episode_names)
             simulated = split_columns(self.reader.header.problem, merge_episodes(batches, simulation.copies))
             found.append(first_episode_difference(self._episodes.until(simulation.step), simulated, simulation.copies))
-        if simulation.step == totals_due:
-            found.append(self._in_totals())
+        if totals := simulation.totals(start):
+            found.append(self._in_totals(totals, summary_rows(self.reader.header, start)))
         if simulation.step == start and not simulation.playing:
             found.append(Difference(start, self.runs.start, RUNS.path("length"), "more steps", start))
         if difference := earliest(found):
@@ -156,11 +155,11 @@ class Resimulation:
         rows = slice(block.steps.start - steps.start, block.steps.stop - steps.start)
         return {name: values[rows] for name, values in ahead.items()}
 
-    def _in_totals(self) -> Difference | None:
-        row = summary_rows(self.reader.header, self.simulation.step) - 1
-        simulated = {name: values[None] for name, values in self.simulation.totals().items()}
-        recorded = self.reader.read(TOTALS, simulated, range(row, row + 1), self.runs)
-        return first_difference(TOTALS, recorded, simulated, self.simulation.step - 1, self.runs.start)
+    def _in_totals(self, simulated: dict[str, Array], first_row: int) -> Difference | None:
+        steps = simulated.pop("step")
+        recorded = self.reader.read(TOTALS, simulated, range(first_row, first_row + len(steps)), self.runs)
+        found = first_difference(TOTALS, recorded, simulated, 0, self.runs.start)
+        return found and attrs.evolve(found, step=int(steps[found.step]) - 1)
 
     def check_runs(self) -> None:
         """At the end of the recording, compare the table of runs."""

@@ -8,7 +8,6 @@ import functools
 import itertools
 import math
 import struct
-import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -22,7 +21,6 @@ RAW, DEFLATED = 1, 0  # HDF5's filter masks
 _TRAILER = struct.Struct("<II")  # bytes in use, and their CRC
 _BLOCK = 0xFFFF  # the longest stored block of a deflate stream
 _SAMPLE = 4096
-_scratch = threading.local()
 
 
 def corners(box: Sequence[range], chunk: Sequence[int]) -> Iterator[tuple[int, ...]]:
@@ -39,12 +37,10 @@ def _bytes(chunk: Array) -> Any:
 
 
 def _stored(data: Any) -> Any:
-    """A zlib stream of uncompressed blocks, in a reused buffer: a checksum for the cost of one copy."""
+    """A zlib stream of uncompressed blocks: a checksum for the cost of one copy."""
     whole, rest = divmod(len(data), _BLOCK)
     size = 2 + (whole + 1) * 5 + len(data) + 4
-    if len(getattr(_scratch, "buffer", ())) < size:
-        _scratch.buffer = np.empty(size, np.uint8)
-    out = _scratch.buffer[:size]
+    out: Any = np.empty(size, np.uint8)
     last = 2 + whole * (5 + _BLOCK)
     blocks = out[2:last].reshape(whole, 5 + _BLOCK)
     blocks[:, :5] = (0, 0xFF, 0xFF, 0, 0)
@@ -66,7 +62,7 @@ def _is_noise(chunk: Array, data: Any) -> bool:
 
 def _is_constant(chunk: Array, data: Any) -> bool:
     words = data.view(f"u{min(chunk.itemsize, 8)}")
-    return bool(np.all(words[:: len(words) // 64 + 1] == words[0]) and words.min() == words.max())
+    return bool(np.all(words[:: len(words) // 64 + 1] == words[0]) and np.all(words == words[0]))
 
 
 @functools.lru_cache(16)

@@ -15,6 +15,7 @@ from h5py._objects import phil
 from rlsim.contract.spaces import Array
 from rlsim.storage import chunks
 
+Call = Callable[..., Any]  # calls its first argument with the others, at once or in another thread
 Kept = dict[tuple[tuple[int, ...], int], Array]  # decoded chunks, by corner and by the rows that were checked
 
 
@@ -87,10 +88,16 @@ class DatasetWriter:
     def _is_chunk(self, values: Array) -> bool:
         return values.shape == self.chunk and values.dtype == self.dtype and values.flags.writeable
 
-    def put(self, start: int, values: Array, filled: int, final: bool, run: int = 0) -> None:
-        """Write the first `filled` rows of the chunk row that starts at row `start`, from a run onwards."""
+    def put(
+        self, start: int, values: Array, filled: int, final: bool, run: int = 0, call: Call = operator.call
+    ) -> None:
+        """Write the first `filled` rows of the chunk row that starts at row `start`, from a run onwards.
+
+        They are encoded at once. If they are `final`, `call` may leave the writing to another thread.
+        """
         if self._is_chunk(values):
-            self.write((start, run, *[0] * values.ndim)[: values.ndim], *chunks.encode(values, filled, final), filled)
+            place = (start, run, *[0] * values.ndim)[: values.ndim]
+            call(self.write, place, *chunks.encode(values, filled, final), filled)
             return
         for corner in chunks.corners([range(1), *map(range, values.shape[1:])], self.chunk):
             piece = values[tuple(slice(first, first + size) for first, size in zip(corner, self.chunk, strict=True))]
@@ -99,7 +106,7 @@ class DatasetWriter:
                 padded[tuple(map(slice, piece.shape))] = piece
                 piece = padded
             place = (start, *(first + run * (axis == 0) for axis, first in enumerate(corner[1:])))
-            self.write(place, *chunks.encode(piece, filled, final), filled)
+            call(self.write, place, *chunks.encode(piece, filled, final), filled)
 
     def write(self, corner: tuple[int, ...], data: Any, mask: int, filled: int) -> None:
         with phil:
@@ -122,7 +129,7 @@ class DatasetWriter:
         except (RuntimeError, OSError):  # not written yet
             return 0
 
-    def append(self, rows: Array, call: Callable[..., Any] = operator.call) -> None:
+    def append(self, rows: Array, call: Call = operator.call) -> None:
         """Add rows. Those that do not fill a chunk row wait for `flush`."""
         while len(rows):
             used = self.rows % self.chunk_rows

@@ -1,6 +1,5 @@
 """Every dataset of a recording, declared once. The writer creates these, and the reader checks a file against them."""
 
-import bisect
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ FORMAT = "rlsim"
 VERSION = 2
 
 # `totals/` has a row whenever each copy's count of steps has at most two significant digits.
-_SUMMARY_TICKS = (*range(1, 10), *(digits * 10**power for power in range(18) for digits in range(10, 100)))
+SUMMARY_TICKS = np.append(np.arange(1, 10), np.outer(10 ** np.arange(17), np.arange(10, 100)))
 
 _CHUNK_ROW_BYTES = 40 << 20  # one chunk of every dataset of steps of every run, which the engine holds in memory
 _CHUNK_BYTES = 2 << 20
@@ -53,15 +52,11 @@ def is_in_table(path: str) -> bool:
 
 def summary_rows(header: Header, steps: int) -> int:
     """How many rows `totals/` has after so many steps."""
-    return bisect.bisect_right(_SUMMARY_TICKS, steps // header.envs)
+    return int(SUMMARY_TICKS.searchsorted(steps // header.envs, "right"))
 
 
 def summary_step(header: Header, row: int) -> int:
-    return int(_SUMMARY_TICKS[row] * header.envs)
-
-
-def next_summary_step(header: Header, step: int) -> int:
-    return summary_step(header, summary_rows(header, step))
+    return int(SUMMARY_TICKS[row]) * header.envs
 
 
 class Counts(NamedTuple):
@@ -217,7 +212,7 @@ def step_bytes(header: Header) -> int:
 
 def chunk_steps(header: Header, chunk_runs: int) -> int:
     """How many steps a chunk holds."""
-    chunk_bytes = 2 * _CHUNK_BYTES if chunk_runs > 64 else _CHUNK_BYTES
+    chunk_bytes = 4 * _CHUNK_BYTES if chunk_runs > 64 else _CHUNK_BYTES  # threads meet at the end of each
     run_bytes = min(chunk_bytes // chunk_runs, _CHUNK_ROW_BYTES // header.runs)
     return max(header.envs, header.floor(run_bytes // step_bytes(header)))
 

@@ -1,27 +1,24 @@
 """Writes steps that rlsim did not play as one run, and works out its episodes and totals."""
 
-import collections
 import operator
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from rlsim.contract.spaces import Array, zeros
+from rlsim.storage.backlog import Backlog
 from rlsim.storage.columns import run_columns, step_columns
+from rlsim.storage.dataset import Call
 from rlsim.storage.format import EPISODES, STEPS
 from rlsim.storage.header import Header
 from rlsim.storage.lock import WriteLock
 from rlsim.storage.publish import new_recording
 from rlsim.storage.writer import Writer
 
-_WAITING = 32  # chunks
-
 
 class LogWriter:
-    def __init__(self, header: Header, call: Callable[..., Any] = operator.call) -> None:
+    def __init__(self, header: Header, call: Call = operator.call) -> None:
         self._call = call
         self._header = header
         self._observed = ["observation", *(["allowed"] if header.problem.restricted else [])]
@@ -80,17 +77,9 @@ class LogWriter:
 
 def write_log(lock: WriteLock, shown: Path, header: Header, blocks: Iterator[Mapping[str, Array]]) -> None:
     """The file appears once it is whole."""
-    waiting: collections.deque[Future[None]] = collections.deque()
-
-    def in_a_thread(*arguments: Any, **keywords: Any) -> None:
-        waiting.append(pool.submit(*arguments, **keywords))
-        if len(waiting) > _WAITING:
-            waiting.popleft().result()
-
-    log = LogWriter(header, in_a_thread)
-    with new_recording(lock, shown, header) as writer, ThreadPoolExecutor(2, "rlsim-log") as pool:
+    with new_recording(lock, shown, header) as writer, Backlog(threads=2) as backlog:
+        log = LogWriter(header, backlog.add)
         for steps in blocks:
             log.append(writer, steps)
-        for written in waiting:
-            written.result()
+        backlog.finish()
         log.commit(writer, final=True)

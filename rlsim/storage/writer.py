@@ -6,9 +6,9 @@ The file is in HDF5's single-writer mode. Rows are written and flushed, and only
 import contextlib
 import operator
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import h5py
 import numpy as np
@@ -18,7 +18,7 @@ from rlsim.contract.spaces import Array
 from rlsim.storage import checkpoint, journal
 from rlsim.storage.columns import dataset_names, join_columns, split_columns, step_columns
 from rlsim.storage.create import write_header
-from rlsim.storage.dataset import DatasetWriter
+from rlsim.storage.dataset import Call, DatasetWriter
 from rlsim.storage.disk_space import DiskFull, DiskSpace
 from rlsim.storage.file_locks import mark_live
 from rlsim.storage.format import EPISODES, EVALUATIONS, RUNS, SNAPSHOTS, STEPS, Counts, Table, is_in_table, table_of
@@ -95,15 +95,23 @@ class Writer:
         """Bring the file's header up to date, in which nothing else may have changed."""
         write_header(self._file, self.header)
 
-    def append(self, table: Table, columns: Mapping[str, Array], call: Callable[..., Any] = operator.call) -> None:
+    def append(self, table: Table, columns: Mapping[str, Array], call: Call = operator.call) -> None:
         """Add rows, whose observations and actions are flat. `call` may leave the chunks that fill to other threads."""
         for name, values in split_columns(self.header.problem, columns).items():
             self.datasets[table.path(name)].append(values, call)
 
-    def put_steps(self, first_step: int, first_run: int, parts: Mapping[str, Array], filled: int, final: bool) -> None:
+    def put_steps(
+        self,
+        first_step: int,
+        first_run: int,
+        parts: Mapping[str, Array],
+        filled: int,
+        final: bool,
+        call: Call = operator.call,
+    ) -> None:
         """Write the first `filled` steps of some runs' chunks. Threads may call this at once, for different runs."""
         for name, values in parts.items():
-            self.datasets[STEPS.path(name)].put(first_step, values, filled, final, first_run)
+            self.datasets[STEPS.path(name)].put(first_step, values, filled, final, first_run, call)
 
     def read_steps(self, steps: range, runs: range) -> dict[str, Array]:
         """With observations and actions flat."""
