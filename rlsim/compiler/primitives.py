@@ -64,6 +64,13 @@ compiles(math.bits)(lambda code, x: integer(code.b.bitcast(_real(code, x), WORD)
 compiles(math.from_bits)(lambda code, word: Value(FLOAT, (code.b.bitcast(as_index(code, word), DOUBLE),)))
 
 
+@compiles(math.larger)
+def _larger(code: Code, x: Value, y: Value) -> Value:
+    result = code.external("llvm.maxnum.f64", DOUBLE, _real(code, x), _real(code, y))
+    result.fastmath.update(["nnan", "nsz"])
+    return Value(FLOAT, (result,))
+
+
 @compiles(math.polynomial)
 def _polynomial(code: Code, x: Value, coefficients: Value) -> Value:
     if not is_tuple(coefficients.type) or not coefficients.fields:

@@ -56,15 +56,9 @@ def _quick_polynomial(x: float, high: tuple[float, ...], middle: tuple[float, ..
     return (polynomial(x, high) * fourth + polynomial(x, middle)) * fourth + polynomial(x, low)
 
 
-def ordered(x: float) -> int:
-    """An integer that sorts as the float does."""
-    word = bits(x + 0.0)  # -0.0 becomes 0.0
-    return word ^ ((word >> 63) & 0x7FFFFFFFFFFFFFFF)
-
-
-def unordered(word: int) -> float:
-    """The inverse of `ordered`."""
-    return from_bits(word ^ ((word >> 63) & 0x7FFFFFFFFFFFFFFF))
+def larger(x: float, y: float) -> float:
+    """Unlike `max`, it promises nothing if one is NaN, or of a zero's sign. So a loop of them runs in vector lanes."""
+    return float(max(x, y))
 
 
 def to_float32(x: float) -> float:

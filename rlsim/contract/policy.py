@@ -7,6 +7,7 @@ restricts them: see `masks`. Only `learn`, `ascend` and `adapt_to` change memory
 import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
 import attrs
@@ -99,6 +100,11 @@ class ValuePolicy(Policy):
 
     def default_agent(self) -> str:
         return "bandit" if self.problem.bandit else "q-learning"
+
+    @cached_property
+    def untried_estimate(self) -> float:
+        """For greedy play: an untried action comes first, or if frozen, after all others that are allowed."""
+        return -sys.float_info.max if self.is_frozen else math.inf
 
     def value(self, memory: Any, observation: Any, action: Any) -> float:
         raise NotImplementedError

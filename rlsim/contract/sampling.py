@@ -2,38 +2,62 @@
 
 import math
 
-from rlsim.contract.math import ordered, unordered
+import numpy as np
+
+from rlsim.contract.math import bits, from_bits, larger
 from rlsim.contract.rng import Rng
 from rlsim.contract.spaces import Array
+
+_STRIDE = 256  # so many scores are counted at once, in vector lanes, on the way to a tie
 
 
 def argmax_with_ties(scores: Array) -> tuple[int, int]:
     """The index of a highest score, and how many indices share that score."""
-    # Comparing as integers, and without an early exit, lets both scans run in vector lanes.
-    top = ordered(-math.inf)
-    all_numbers = True
+    # Without an early exit, both scans run in vector lanes.
+    highest = -math.inf
+    nans = 0
     for score in scores:
-        top = max(top, ordered(score))
-        all_numbers &= score == score
-    if not all_numbers or len(scores) == 0:
+        highest = larger(highest, score)
+        nans += int(score != score)
+    if nans or len(scores) == 0:
         raise ValueError("a score is NaN, or there is none")
-    highest = unordered(top)
-    last = ties = 0
+    ties = 0
+    last = 0.0  # the index, as so many floats after 1.0, because floats compare faster than integers
     for index, score in enumerate(scores):
-        last = max(last, index if score == highest else 0)
+        last = larger(last, from_bits(bits(1.0) + index) if score == highest else 0.0)
         ties += int(score == highest)
-    return last, ties
+    return bits(last) - bits(1.0), ties
+
+
+def _count(scores: Array, wanted: float) -> int:
+    count = 0
+    for score in scores:
+        count += int(score == wanted)
+    return count
 
 
 def break_tie(scores: Array, last: int, ties: int, rng: Rng) -> int:
     """One of the highest scores, uniformly. `last` and `ties` are from `argmax_with_ties`."""
-    if ties > 1:
-        skip = rng.integers(ties)
-        for index in range(last):
-            skip -= int(scores[index] == scores[last])  # no branch, as ties lie unpredictably
-            if skip < 0:
-                return index
+    if ties < 2:
+        return last
+    skip = rng.integers(ties)
+    first = 0
+    for stop in range(_STRIDE, last, _STRIDE):
+        if (passed := _count(scores[first:stop], scores[last])) > skip:
+            break
+        skip -= passed
+        first = stop
+    for index in range(first, last):
+        skip -= int(scores[index] == scores[last])  # no branch, as ties lie unpredictably
+        if skip < 0:
+            return index
     return last
+
+
+def shares_of_highest(scores: Array) -> Array:
+    """The probability that `random_argmax` has of each index."""
+    last, ties = argmax_with_ties(scores)
+    return np.where(scores == scores[last], 1 / ties, 0.0)
 
 
 def random_argmax(scores: Array, rng: Rng) -> tuple[int, float]:

@@ -14,6 +14,7 @@ from rlsim.contract.sampling import argmax_with_ties as argmax_with_ties
 from rlsim.contract.sampling import break_tie as break_tie
 from rlsim.contract.sampling import random_argmax as random_argmax
 from rlsim.contract.sampling import sample_categorical as sample_categorical
+from rlsim.contract.sampling import shares_of_highest as shares_of_highest
 from rlsim.contract.spaces import element_names as element_names
 from rlsim.contract.spaces import integer_elements as integer_elements
 from rlsim.contract.spaces import is_integer as is_integer

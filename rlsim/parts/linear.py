@@ -1,7 +1,6 @@
 """What `linucb` and `linear-thompson` share: a bandit policy that takes each reward to be linear in the observation."""
 
 import math
-import sys
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -76,11 +75,6 @@ class LinearPolicy(ValuePolicy):
             return np.zeros(self.inputs.size)
         low, high = np.array([(one.low, one.high) for one in space.elements]).T
         return np.where(np.maximum(-low, high) < 1e30, np.clip(0, low, high), math.nan)
-
-    @cached_property
-    def untried_estimate(self) -> float:
-        """For greedy play: an untried action comes first, or if frozen, after all others that are allowed."""
-        return -sys.float_info.max if self.is_frozen else math.inf
 
     def start(self, rng: Rng) -> Model:
         size = self.inputs.size

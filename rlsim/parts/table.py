@@ -1,7 +1,6 @@
 """What `eg`, `ucb` and `thompson` share: the settings, bins and masks of a policy that keeps a table of values."""
 
 import math
-import sys
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -163,11 +162,6 @@ class TablePolicy(ValuePolicy):
     def recency(self) -> float:
         """`step_size`, or 0 for the plain average."""
         return float(self.step_size or 0)
-
-    @cached_property
-    def untried_estimate(self) -> float:
-        """For greedy play: an untried action comes first, or if frozen, after all others that are allowed."""
-        return -sys.float_info.max if self.is_frozen else math.inf
 
     def start(self, rng: Rng) -> Any:
         return self.q.start(rng)

@@ -48,3 +48,13 @@ def test_any_allowed_is_uniform_over_those():
     counts = np.bincount([random_allowed(np.array([0, 1, 0, 1, 1]), 3, Rng(0, step)) for step in range(3000)])
     assert counts[[0, 2]].tolist() == [0, 0]
     assert stats.chisquare(counts[[1, 3, 4]]).pvalue > 0.001
+
+
+@pytest.mark.parametrize("size", [255, 256, 257, 513, 3000])
+def test_a_tie_among_many_is_the_one_that_the_draw_counts_to(size):
+    dice = np.random.default_rng(size)
+    for step in range(200):
+        scores = (dice.random(size) < dice.choice([0.01, 0.5, 1])).astype(float)
+        tied = np.flatnonzero(scores == scores.max())
+        assert argmax_with_ties(scores) == (tied[-1], len(tied))
+        assert random_argmax(scores, Rng(0, step)) == (tied[Rng(0, step).integers(len(tied))], 1 / len(tied))

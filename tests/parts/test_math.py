@@ -5,7 +5,6 @@ import pytest
 from scipy.special import expit
 
 from rlsim import math as portable
-from rlsim.contract.math import ordered
 
 
 def spread(low, high, signed=False):
@@ -59,9 +58,3 @@ def test_wrap_and_clip():
     assert 0 <= portable.wrap(-1e-20, 0.0, 360.0) <= 360
     assert [portable.clip(x, -1.0, 2.0) for x in (-5.0, 0.5, 5.0)] == [-1, 0.5, 2]
     assert math.isnan(portable.clip(math.nan, 0.0, 1.0))
-
-
-def test_ordered_sorts_as_floats_do():
-    numbers = [*spread(-320, 308, signed=True), -math.inf, math.inf, 0.0]
-    assert sorted(numbers, key=ordered) == sorted(numbers)
-    assert ordered(-0.0) == ordered(0.0)

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from rlsim import AUTO, Array, Auto, Policy, hookimpl, setting
-from rlsim.parts import LinearPolicy, argmax_with_ties
+from rlsim.parts import LinearPolicy, shares_of_highest
 
 
 @attrs.frozen
@@ -37,8 +37,7 @@ class LinearUpperConfidenceBound(LinearPolicy):
         bounds = self.priorities(memory, self.bounds(memory, observation), allowed)
         if self.takes_first:
             return np.where(np.arange(len(bounds)) == np.argmax(bounds), 1.0, 0.0)
-        best, ties = argmax_with_ties(bounds)
-        return np.where(bounds == bounds[best], 1 / ties, 0.0)
+        return shares_of_highest(bounds)
 
     def scores(self, memory: Any, observation: Any, allowed: Array) -> Mapping[str, Any]:
         scores = super().scores(memory, observation, allowed)

@@ -8,7 +8,7 @@ import numpy as np
 
 from rlsim import AUTO, Array, Auto, Policy, hookimpl, setting
 from rlsim.math import log, sqrt
-from rlsim.parts import Table, TablePolicy, argmax_with_ties
+from rlsim.parts import Table, TablePolicy, shares_of_highest
 
 
 @attrs.frozen
@@ -39,9 +39,7 @@ class UpperConfidenceBound(TablePolicy):
         return bounds
 
     def probabilities(self, memory: Table, observation: Any, allowed: Array) -> Array:
-        bounds = self.allowed_priorities(memory, observation, allowed)
-        best, ties = argmax_with_ties(bounds)
-        return np.where(bounds == bounds[best], 1 / ties, 0.0)
+        return shares_of_highest(self.allowed_priorities(memory, observation, allowed))
 
     def scores(self, memory: Table, observation: Any, allowed: Array) -> Mapping[str, Any]:
         state = self.state(memory, observation)

@@ -124,6 +124,10 @@ def _sigmoid(logit: float) -> tuple[float, float, float]:
     return (small if logit > 0 else 1.0) / total, (1.0 if logit > 0 else small) / total, total
 
 
+def _log_sigmoid(logit: float, log_total: float) -> float:
+    return float(min(logit, 0.0) - log_total)
+
+
 @attrs.frozen
 class Sigmoid(Softmax):
     """The softmax over two actions that are always allowed, which takes one exponential and no loop."""
@@ -137,11 +141,13 @@ class Sigmoid(Softmax):
 
     def log_probability(self, given: Parameters, action: Any) -> float:
         logit = given.outputs[0]
-        return float(min(logit if self.grid.cell(action) else -logit, 0.0) - log(_sigmoid(logit)[2]))
+        return _log_sigmoid(logit if self.grid.cell(action) else -logit, log(_sigmoid(logit)[2]))
 
     def backward(self, given: Parameters, action: Any, weight: float, bonus: float, by_log_std: Array) -> Gradients:
         logit = given.outputs[0]
         first, second, total = _sigmoid(logit)
-        entropy = log(total) + abs(logit) * (second if logit < 0 else first)
+        log_total = log(total)
+        entropy = log_total + abs(logit) * (second if logit < 0 else first)
         gradient = weight * (first if action else -second) - bonus * logit * first * second
-        return Gradients(self.log_probability(given, action), entropy, np.array([gradient]))
+        log_probability = _log_sigmoid(logit if self.grid.cell(action) else -logit, log_total)
+        return Gradients(log_probability, entropy, np.array([gradient]))
