@@ -56,11 +56,21 @@ class Rng:
     """
 
     def __init__(self, key: int, step: int = 0, stream: int = 0) -> None:
-        self._count = mix(int(key) ^ (8 * int(step) + stream))
+        self._address = key, step, stream
+        self._count: int | None = None
+
+    def _skip(self, draws: int) -> int:
+        """Returns the count before them. The first is only worked out now, as many steps draw nothing."""
+        before = self._count
+        if before is None:
+            key, step, stream = self._address
+            before = mix(int(key) ^ (8 * int(step) + stream))
+        self._count = (before + draws * GOLDEN) & MASK
+        return before
 
     def bits(self, count: int) -> int:
         """From 1 to 63 random bits."""
-        self._count = (self._count + GOLDEN) & MASK
+        self._skip(1)
         return int(mix(self._count) >> (64 - count))
 
     def seed(self) -> int:
@@ -160,7 +170,6 @@ class Rng:
 
     def randoms(self, count: int) -> Array:
         """`count` calls of `random` at once, for `start` methods. Unlike `random(count)`, it is quick in Python."""
-        ticks = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(GOLDEN) + np.uint64(self._count)
-        self._count = (self._count + count * GOLDEN) & MASK
+        ticks = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(GOLDEN) + np.uint64(self._skip(count))
         draws: Array = (mix(ticks) >> 11) * 2.0**-53
         return draws

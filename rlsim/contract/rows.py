@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from rlsim.contract.spaces import Array
 
@@ -51,7 +52,7 @@ def like(original: Any, members: list[Any]) -> Any:
 
 def load(batched: Any, row: int, shared: int | None = None) -> Any:
     """The value in a row, or for a field that is too short to have it, in the row `shared`. Its arrays are views."""
-    if isinstance(batched, np.ndarray):
+    if type(batched) is ndarray:
         row = row if shared is None or row < len(batched) else shared
         return batched.item(row) if batched.ndim == 1 else batched[row]
     return like(
@@ -78,29 +79,38 @@ def _stores(batched: Any, value: Any, path: str) -> Iterator[tuple[Array, Any, s
         yield from _stores(field, member, f"{path}/{name}")
 
 
+def _store_array(goal: Array, value: Array, path: str) -> None:
+    if value.dtype.kind not in "biuf":
+        raise ShapeMismatch(path)
+    if value.shape != goal.shape:
+        if goal.ndim > 1 or value.size != goal.size:
+            raise ShapeMismatch(path)
+        value = value.reshape(goal.shape)
+    goal[...] = value
+    if goal.dtype.kind != "f" and not np.can_cast(value.dtype, goal.dtype) and not np.array_equal(goal, value):
+        raise DtypeMismatch(path)
+
+
 def store(batched: Any, row: int, value: Any, path: str = "value", shared: int | None = None) -> None:
     """Copy a value to where `load` finds it. `path` is a literal that names it in errors."""
-    if not isinstance(batched, np.ndarray):
+    if type(batched) is not ndarray:
         for field, member, name in list(_stores(batched, value, path)):
             store(field, row, member, name, shared)
         return
-    if not batched.size and type(value) is tuple and not value:  # an empty `info`, at every step
-        return
-    row = row if shared is None or row < len(batched) else shared
-    kind = batched.dtype.kind
+    if shared is not None and row >= len(batched):
+        row = shared
     if batched.ndim > 1:
-        value = np.asarray(value)
-        goal = batched[row]
-        if value.dtype.kind not in "biuf":
-            raise ShapeMismatch(path)
-        if value.shape != goal.shape:
-            if batched.ndim > 2 or value.size != goal.size:
-                raise ShapeMismatch(path)
-            value = value.reshape(goal.shape)
-        goal[...] = value
-        if kind != "f" and not np.can_cast(value.dtype, batched.dtype) and not np.array_equal(goal, value):
-            raise DtypeMismatch(path)
-    elif kind == "O" or (type(value) is int and kind != "b") or (type(value) is float and kind == "f"):
+        if (
+            type(value) is ndarray
+            and value.shape == batched.shape[1:]
+            and value.dtype.kind == batched.dtype.kind == "f"
+        ):
+            batched[row] = value
+        elif type(value) is not tuple or value or batched.size:  # an empty `info` comes at every step
+            _store_array(batched[row], np.asarray(value), path)
+        return
+    kind = batched.dtype.kind
+    if kind == "O" or (type(value) is float and kind == "f") or (type(value) is int and kind != "b"):
         batched[row] = value
     elif value is None or isinstance(value, (tuple, list, str, bytes)) or getattr(value, "ndim", 0) > 0:
         raise ShapeMismatch(path)
@@ -118,7 +128,7 @@ def has_mutables(batched: Any) -> bool:
 
 def keep(batched: Any, row: int, value: Any, path: str) -> None:
     """Store what was loaded, if it has a dict or a dataclass, which a plugin may have changed without returning it."""
-    if has_mutables(batched):
+    if type(batched) is not ndarray and has_mutables(batched):
         store(batched, row, value, path)
 
 

@@ -12,7 +12,7 @@ from rlsim.contract.plugin import HELD
 from rlsim.contract.rows import DtypeMismatch, ShapeMismatch, has_mutables
 from rlsim.contract.spaces import Discrete
 from rlsim.engine import loop as loop_module
-from rlsim.engine import trees
+from rlsim.engine import object_loop, trees
 from rlsim.engine.buffers import STREAM
 from rlsim.engine.loop import BatchLoop
 from rlsim.engine.templates import opaque
@@ -20,6 +20,7 @@ from rlsim.engine.validation import BAD_OBSERVATION, ContractError
 from rlsim.loading.plugin_errors import describe
 from rlsim.loading.plugin_set import PluginSet
 
+_LOOP_FILES = loop_module.__file__, object_loop.__file__
 _ROLES = {rng.ENVIRONMENT: "environment", rng.RESET: "environment", rng.POLICY: "policy", rng.AGENT: "agent"}
 _RETURNS = {
     "environment": "step() must return Outcome(state, reward, terminated), with a state like that of reset(), "
@@ -90,7 +91,7 @@ def plugin_error(
     elif isinstance(error, DtypeMismatch | ShapeMismatch):
         wider = wider_types(error, batched)
         what = _mismatch(error)
-    elif traceback.extract_tb(error.__traceback__)[-1].filename == loop_module.__file__:  # on taking a result apart
+    elif traceback.extract_tb(error.__traceback__)[-1].filename in _LOOP_FILES:  # on taking a result apart
         what = f"it returned the wrong thing ({error}). {_RETURNS['action' if role == 'policy' else role]}"
     else:
         what = describe(error)

@@ -206,9 +206,7 @@ class BatchLoop:
             self.cursor[LANE] = lane
             self.observe(lane)
         if self.restricted:
-            for lane in range(len(lanes.key)):
-                if lanes.playing[lane]:
-                    self.ask_allowed(lane)
+            self.ask_all_allowed()
 
     def learn(self, tick: int) -> None:
         self.cursor[STREAM] = AGENT
@@ -235,6 +233,11 @@ class BatchLoop:
         state = load(self.states, self.state_row(lane))
         store(self.steps.next_observation, lane, self.environment.observe(state), "observation")
         keep(self.states, self.state_row(lane), state, "environment")
+
+    def ask_all_allowed(self) -> None:
+        for lane in range(len(self.lanes.key)):
+            if self.lanes.playing[lane]:
+                self.ask_allowed(lane)
 
     def ask_allowed(self, lane: int) -> None:
         self.cursor[LANE] = lane

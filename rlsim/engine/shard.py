@@ -35,6 +35,7 @@ from rlsim.engine.compile_loop import Participant
 from rlsim.engine.doubts import ENGINE, NEVER, Doubts
 from rlsim.engine.failures import PluginError, plugin_error
 from rlsim.engine.loop import STAGES, BatchLoop
+from rlsim.engine.object_loop import ObjectLoop
 from rlsim.engine.validation import ActionBounds, Limits
 from rlsim.loading.plugin_set import PluginSet
 
@@ -103,7 +104,8 @@ class Shard:
         self.error: PluginError | None = None
         self.doubt: Doubted | None = None
         lanes = Lanes.allocate(problem, self.keys, rules["copies"])
-        self.loop = BatchLoop(
+        holds_objects = getattr(batched["environment"], "dtype", None) == np.dtype(object)
+        self.loop = (ObjectLoop if holds_objects else BatchLoop)(
             **rules,
             **plugin_fields(plugins, None),
             restricted=bool(problem.restricted),

@@ -1,5 +1,6 @@
 """Gymnasium's spaces as rlsim's and back, and their values as the flat ones that plugins see."""
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -140,6 +141,8 @@ def flattener(space: Any, last: bool = False) -> Callable[[Any], Any]:
         return joined
 
     def elements(value: Any) -> Array:
+        if type(value) is np.ndarray and value.dtype is dtype and value.size == size:
+            return value.flatten()
         flat = np.array(value, dtype).ravel()
         changed = whole and getattr(value, "dtype", None) is not dtype and not np.array_equal(flat, np.ravel(value))
         if changed or len(flat) != size:
@@ -150,10 +153,10 @@ def flattener(space: Any, last: bool = False) -> Callable[[Any], Any]:
 
 
 def unflattener(space: Any) -> Callable[[Any], Any]:
-    """The inverse of `flattener`. Every value that it gives is a new object."""
+    """The inverse of `flattener`. Every array that it gives is a new one."""
     if isinstance(space, spaces.Discrete):
         start, kind = int(space.start), space.dtype.type  # as `sample` gives them
-        return lambda index: kind(int(index) + start)
+        return functools.lru_cache(1024)(lambda index: kind(int(index) + start))
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         dtype, shape = space.dtype, space.shape
         return lambda flat: np.array(flat, dtype).reshape(shape)
