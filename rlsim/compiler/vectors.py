@@ -134,11 +134,21 @@ def product(code: Code, many_registers: bool) -> None:
     def strip(heights: list[int], width: int, column: Any, mask: Any = None) -> None:
         _in_blocks(code, rows, {height: functools.partial(block, height, width, column, mask) for height in heights})
 
-    heights = {4: [4, 1], 2: [8, 1], 1: [8, 1]} if many_registers else {1: [6, 1]}  # for each width, in vectors
-    strips = {width * LANES: functools.partial(strip, own, width) for width, own in heights.items()}
-    rest = _in_blocks(code, columns, dict(strips))
-    with code.when(code.compare(rest, "<", columns)):
-        strip(heights[1], 1, rest, _mask(code, code.b.sub(columns, rest)))
+    def cover(heights: dict[int, list[int]]) -> None:
+        """With blocks of some heights for each width, which is in vectors."""
+        strips = {width * LANES: functools.partial(strip, own, width) for width, own in heights.items()}
+        rest = _in_blocks(code, columns, dict(strips))
+        with code.when(code.compare(rest, "<", columns)):
+            strip(heights[1], 1, rest, _mask(code, code.b.sub(columns, rest)))
+
+    # A block needs eight registers of totals to keep the processor busy, and at most three quarters of all.
+    if many_registers:
+        cover({4: [4, 1], 2: [8, 1], 1: [8, 1]})
+        return
+    with code.when(code.compare(rows, "<", 4)):
+        cover({4: [1], 1: [1]})
+    with code.when(code.compare(rows, ">=", 4)):
+        cover({1: [6, 4, 1]})
 
 
 def dots(code: Code) -> None:
