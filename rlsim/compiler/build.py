@@ -22,8 +22,10 @@ from rlsim.compiler.emitter import (
     Value,
     Widened,
     integer,
+    with_constants,
 )
 from rlsim.compiler.routines import Compiler, Routine
+from rlsim.compiler.tasks import known_parts
 from rlsim.compiler.types import INT, Constant, Struct
 
 
@@ -54,10 +56,7 @@ def _entry(compiler: Compiler, layout: Struct, known: list[int | None], name: st
     count = method.__code__.co_argcount - 1
     function = ir.Function(ir.Module(), ir.FunctionType(WORD, [POINTER, POINTER, *[WORD] * count]), machine.ENTRY)
     code = Code(compiler, function, Checks.NONE)
-    passed = code.load(layout, function.args[1]).slots
-    this = Value(
-        layout, tuple(slot if value is None else WORD(value) for slot, value in zip(passed, known, strict=True))
-    )
+    this = with_constants(code.load(layout, function.args[1]), known)
     try:
         result = compiler.call(code, method, this, *map(integer, function.args[2:]))
         code.write(code.context, RESULT, result.slots[0] if result.slots else WORD(0))
@@ -82,7 +81,7 @@ def _compile_stages(compiler: Compiler, layout: Struct, stages: Mapping[str, boo
 
 
 def build(layout: Struct, known: list[int | None], entry: str, stages: Mapping[str, bool], digest: Digest) -> Built:
-    compiler = Compiler(layout.cls, entry, digest)
+    compiler = Compiler(layout.cls, entry, digest, known_parts(Value(layout, tuple(known))))
     while True:
         try:
             failures = _compile_stages(compiler, layout, stages)

@@ -106,6 +106,11 @@ def literal(value: int) -> Value:
     return Value(Number((type(value),), value), (WORD(int(value)),))
 
 
+def with_constants(value: Value, known: Iterable[int | None]) -> Value:
+    pairs = zip(value.slots, known, strict=True)
+    return Value(value.type, tuple(slot if constant is None else WORD(constant) for slot, constant in pairs))
+
+
 def blank(kind: Type) -> Value:
     return Value(kind, tuple(SLOTS[slot](None) for slot in kind.slots))
 

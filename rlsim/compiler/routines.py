@@ -36,6 +36,7 @@ from rlsim.compiler.functions import COMPILERS, Declined
 from rlsim.compiler.library import REPLACEMENTS
 from rlsim.compiler.sequences import Generator, is_a
 from rlsim.compiler.source import Closure, Source
+from rlsim.compiler.tasks import Known
 from rlsim.compiler.types import INT, NOTHING, Constant, Foreign, List, Mutable, Number, Struct, Type, general, members
 
 _IMPURE = ("load", "save", "genfromtxt", "fromfile", "fromregex", "memmap", "set", "errstate", "printoptions")
@@ -87,7 +88,8 @@ def _with_captured(called: Value, arguments: list[Value]) -> list[Value]:
 class Compiler:
     """The routines of one program. `root` is the class whose methods are the loop itself."""
 
-    def __init__(self, root: type, entry: str, digest: dependencies.Digest) -> None:
+    def __init__(self, root: type, entry: str, digest: dependencies.Digest, known: Known) -> None:
+        self.known = known
         self.root = root
         self.entry = entry
         self.digest = digest

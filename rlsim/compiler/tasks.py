@@ -5,6 +5,7 @@ The second is offered in the context. Whichever thread claims it first runs it, 
 
 from typing import TYPE_CHECKING, Any
 
+import attrs
 from llvmlite import ir
 
 from rlsim.compiler.context import (
@@ -18,16 +19,41 @@ from rlsim.compiler.context import (
     TASK_WORDS,
     Doubt,
 )
-from rlsim.compiler.emitter import BIT, POINTER, WORD, Checks, Code, Value, struct
+from rlsim.compiler.emitter import BIT, POINTER, WORD, Checks, Code, Value, struct, with_constants
 from rlsim.compiler.kernels import PREFIX
 from rlsim.compiler.source import Source
-from rlsim.compiler.types import Array, List, Mutable, members
+from rlsim.compiler.types import Array, List, Mutable, Struct, Type, general, members
 
 if TYPE_CHECKING:
     from rlsim.compiler.routines import Routine
 
+Known = dict[Type, tuple[int | None, ...]]
+
 _TASK = ir.FunctionType(WORD, [POINTER, POINTER])  # takes a context and its words, and returns its doubts
 _PATIENCE = 4_000_000  # looks at the context, a millisecond or two, before a spare thread returns to Python
+
+
+def known_parts(whole: Value) -> Known:
+    """For each type of attrs object in a value, the slots that are compiled in and the same in all of that type."""
+    known: Known = {}
+    waiting = [whole]
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part.type, Struct):
+            waiting += part.fields
+            if attrs.has(part.type.cls):
+                pairs = zip(part.slots, known.get(general(part.type), part.slots), strict=True)
+                known[general(part.type)] = tuple(ours if ours == theirs else None for ours, theirs in pairs)
+    return known
+
+
+def _with_known(value: Value, known: Known) -> Value:
+    """LLVM cannot follow constants through the words of a task, so they are put back."""
+    if not isinstance(value.type, Struct):
+        return value
+    if (slots := known.get(general(value.type))) is None:
+        return Value(value.type, struct(tuple, (_with_known(field, known) for field in value.fields)).slots)
+    return with_constants(value, slots)
 
 
 def _as_task(code: Code, routine: "Routine", captured: Value) -> Any:
@@ -36,7 +62,7 @@ def _as_task(code: Code, routine: "Routine", captured: Value) -> Any:
     function.linkage = "internal"
     task = Code(code.compiler, function, Checks.NONE)
     context, words = function.args
-    arguments = task.load(captured.type, words).slots
+    arguments = _with_known(task.load(captured.type, words), code.compiler.known).slots
     task.leave(task.b.call(routine.function, [context, task.at(words, len(arguments)), BIT(0), *arguments]))
     task.finish()
     routine.task = function

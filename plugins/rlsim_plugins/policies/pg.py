@@ -22,8 +22,8 @@ from rlsim.parts import (
     is_finite,
     is_integer,
     load,
-    mask_of,
     ranges,
+    total_of,
     unknown_ranges,
 )
 
@@ -180,22 +180,26 @@ class PolicyGradient(GradientPolicy):
         self, memory: Memory, steps: Any, rows: Array, weigh: Callable[[Array], Array], bonus: float, total: Array
     ) -> float:
         forward = self.network.forward(memory.weights, self.inputs.batch(memory.statistics, steps.observation, rows))
-        outputs = np.asarray(forward.outputs, float)
+        # All that a sample needs is gathered first, so that the loops check no index.
+        outputs = np.asarray(forward.outputs, float).reshape(len(rows), self.network.layers[-1].outputs)
+        log_std = np.asarray(self.log_std(memory.weights), float)
+        actions = steps.action[rows]
+        allowed = steps.allowed[np.minimum(rows, len(steps.allowed) - 1)]
         log_probabilities = np.zeros(len(rows))
-        for sample, row in enumerate(rows):
-            distribution = self.parameters(memory, outputs[sample], mask_of(steps.allowed, row))
-            log_probabilities[sample] = self.head.log_probability(distribution, load(steps.action, row))
-        weights = weigh(log_probabilities)
+        for sample in range(len(rows)):
+            distribution = Parameters(outputs[sample], log_std, allowed[sample])
+            log_probabilities[sample] = self.head.log_probability(distribution, load(actions, sample))
+        weights = weigh(log_probabilities).reshape(len(rows))
         by_outputs = np.zeros(outputs.shape, self.network.dtype)
-        entropy = 0.0
-        for sample, row in enumerate(rows):
-            distribution = self.parameters(memory, outputs[sample], mask_of(steps.allowed, row))
-            action = load(steps.action, row)
-            gradients = self.head.backward(distribution, action, weights[sample], bonus, self.log_std(total))
+        by_log_std = self.log_std(total)
+        entropies = np.zeros(len(rows))
+        for sample in range(len(rows)):
+            distribution = Parameters(outputs[sample], log_std, allowed[sample])
+            gradients = self.head.backward(distribution, load(actions, sample), weights[sample], bonus, by_log_std)
             by_outputs[sample] = gradients.by_outputs
-            entropy += gradients.entropy
+            entropies[sample] = gradients.entropy
         self.network.add_backward(memory.weights, forward, by_outputs, total)
-        return entropy
+        return total_of(entropies)
 
     def ascend(self, memory: Memory, change: Array) -> Memory:
         weights = memory.weights

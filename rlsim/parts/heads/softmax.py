@@ -117,8 +117,6 @@ class Softmax(Head):
 
 def _sigmoid(logit: float) -> tuple[float, float, float]:
     """The two probabilities, and the sum that they were divided by."""
-    if logit != logit:
-        raise ValueError("the network's output is NaN")
     small = exp(-abs(logit))
     total = 1.0 + small
     return (small if logit > 0 else 1.0) / total, (1.0 if logit > 0 else small) / total, total
@@ -132,16 +130,22 @@ def _log_sigmoid(logit: float, log_total: float) -> float:
 class Sigmoid(Softmax):
     """The softmax over two actions that are always allowed, which takes one exponential and no loop."""
 
+    def pair(self, given: Parameters) -> tuple[float, float]:
+        if math.isnan(given.outputs[0]):
+            raise ValueError("the network's output is NaN")
+        return _sigmoid(given.outputs[0])[:2]
+
     def probabilities(self, given: Parameters) -> Array:
-        return np.array(_sigmoid(given.outputs[0])[:2])
+        return np.array(self.pair(given))
 
     def sample(self, given: Parameters, rng: Rng) -> tuple[Any, float]:
-        first, second, _ = _sigmoid(given.outputs[0])
+        first, second = self.pair(given)
         return (0, first) if rng.random() < first else (1, second)
 
     def log_probability(self, given: Parameters, action: Any) -> float:
         logit = given.outputs[0]
-        return _log_sigmoid(logit if self.grid.cell(action) else -logit, log(_sigmoid(logit)[2]))
+        own = logit if action == 1 else -logit if action == 0 else math.nan  # raising would keep loops out of vectors
+        return _log_sigmoid(own, log(_sigmoid(logit)[2]))
 
     def backward(self, given: Parameters, action: Any, weight: float, bonus: float, by_log_std: Array) -> Gradients:
         logit = given.outputs[0]
@@ -150,4 +154,4 @@ class Sigmoid(Softmax):
         entropy = log_total + abs(logit) * (second if logit < 0 else first)
         gradient = weight * (first if action else -second) - bonus * logit * first * second
         log_probability = _log_sigmoid(logit if self.grid.cell(action) else -logit, log_total)
-        return Gradients(log_probability, entropy, np.array([gradient]))
+        return Gradients(log_probability, entropy, np.full(1, gradient))
