@@ -79,13 +79,16 @@ def _stores(batched: Any, value: Any, path: str) -> Iterator[tuple[Array, Any, s
         yield from _stores(field, member, f"{path}/{name}")
 
 
-def _store_array(goal: Array, value: Array, path: str) -> None:
+def _as_row(value: Array, batched: Array, path: str) -> Array:
+    shape = batched.shape[1:]
+    if value.shape != shape and (len(shape) > 1 or value.size != shape[0]):
+        raise ShapeMismatch(path)
+    return value.reshape(shape)
+
+
+def _convert_into(goal: Array, value: Array, path: str) -> None:
     if value.dtype.kind not in "biuf":
         raise ShapeMismatch(path)
-    if value.shape != goal.shape:
-        if goal.ndim > 1 or value.size != goal.size:
-            raise ShapeMismatch(path)
-        value = value.reshape(goal.shape)
     goal[...] = value
     if goal.dtype.kind != "f" and not np.can_cast(value.dtype, goal.dtype) and not np.array_equal(goal, value):
         raise DtypeMismatch(path)
@@ -100,14 +103,12 @@ def store(batched: Any, row: int, value: Any, path: str = "value", shared: int |
     if shared is not None and row >= len(batched):
         row = shared
     if batched.ndim > 1:
-        if (
-            type(value) is ndarray
-            and value.shape == batched.shape[1:]
-            and value.dtype.kind == batched.dtype.kind == "f"
-        ):
+        if type(value) is not ndarray or value.shape != batched.shape[1:]:
+            value = _as_row(np.asarray(value), batched, path)
+        if value.dtype.kind == batched.dtype.kind == "f":
             batched[row] = value
-        elif type(value) is not tuple or value or batched.size:  # an empty `info` comes at every step
-            _store_array(batched[row], np.asarray(value), path)
+        elif value.size:
+            _convert_into(batched[row], value, path)
         return
     kind = batched.dtype.kind
     if kind == "O" or (type(value) is float and kind == "f") or (type(value) is int and kind != "b"):

@@ -23,26 +23,34 @@ class ObjectLoop(BatchLoop):
 
     @cached_property
     def views(self) -> tuple[Any, ...]:
-        arrays = self.cursor, self.lanes.playing, self.lanes.applied_action, self.steps.terminated, self.steps.truncated
+        """A memoryview is quicker to index than an array, and gives Python's own numbers."""
+        lanes = self.lanes
+        steps = self.steps
+        arrays = self.cursor, lanes.playing, lanes.applied_action, steps.reward, steps.terminated, steps.truncated
         return tuple(array.data if array.ndim == 1 else array for array in arrays)
 
     def step_environments(self, tick: int) -> None:
-        cursor, playing, actions, terminated, truncated = self.views
-        cursor[STREAM] = ENVIRONMENT
+        cursor, playing, actions, rewards, terminated, truncated = self.views
         environment = self.environment
         states = self.states
-        steps = self.steps
+        infos = self.lanes.info
+        observations = self.steps.next_observation
+        step = tick * self.copies
+        cursor[STREAM] = ENVIRONMENT
         for lane, row, key, first in self.addresses:
-            if playing[lane]:
-                cursor[LANE] = lane
-                outcome = environment.step(
-                    states[row], actions[lane], Rng(key, first + tick * self.copies, ENVIRONMENT)
-                )
-                states[row] = outcome.state
-                store(self.lanes.info, lane, outcome.info, "info")
-                store(steps.reward, lane, outcome.reward, "reward")
-                terminated[lane] = bool(outcome.terminated)
-                truncated[lane] = bool(outcome.truncated)
-                store(steps.next_observation, lane, environment.observe(outcome.state), "observation")
+            if not playing[lane]:
+                continue
+            cursor[LANE] = lane
+            outcome = environment.step(states[row], actions[lane], Rng(key, first + step, ENVIRONMENT))
+            states[row] = outcome.state
+            if type(outcome.info) is not tuple or outcome.info or infos.size:
+                store(infos, lane, outcome.info, "info")
+            if type(outcome.reward) is float:
+                rewards[lane] = outcome.reward
+            else:
+                store(self.steps.reward, lane, outcome.reward, "reward")
+            terminated[lane] = bool(outcome.terminated)
+            truncated[lane] = bool(outcome.truncated)
+            store(observations, lane, environment.observe(outcome.state), "observation")
         if self.restricted:
             self.ask_all_allowed()
