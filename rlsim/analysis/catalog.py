@@ -14,7 +14,7 @@ import attrs
 import numpy as np
 
 from rlsim.analysis.returns import WINDOW, final_returns
-from rlsim.analysis.summary import Summary, summarize
+from rlsim.analysis.summary import Summary, reward_rates, summarize
 from rlsim.contract.errors import InputError, unknown
 from rlsim.loading.values import as_typed, convert
 from rlsim.runs.recording import Recording, Source
@@ -45,8 +45,7 @@ def _result(recording: Recording) -> tuple[float, str]:
     """As `info` gives it for that file."""
     if recording.episode_count:
         return float(np.nanmean(final_returns(recording))), f"mean return over the last {WINDOW} episodes"
-    played = recording.played
-    rates = recording.total_rewards[played > 0] / played[played > 0]
+    rates = reward_rates(recording)
     return (float(rates.mean()), "mean reward a step") if len(rates) else (math.nan, "")
 
 

@@ -148,13 +148,19 @@ def _lines(summary: Summary, recording: Recording) -> Iterator[str]:
         yield "No steps have been recorded."
 
 
+def reward_rates(recording: Recording) -> Array:
+    """The mean reward a step of each run that has steps."""
+    played = recording.played
+    return np.asarray(recording.total_rewards[played > 0] / played[played > 0])
+
+
 def summarize(recording: Recording) -> Summary:
-    lengths, problem = recording.played, recording.problem
-    rates = recording.total_rewards[lengths > 0] / lengths[lengths > 0]
+    problem = recording.problem
+    rates = reward_rates(recording)
     recent_steps, recent = _recent(recording)
     summary = Summary(
         runs=recording.runs,
-        steps=int(lengths.sum()),
+        steps=int(recording.played.sum()),
         episodes=recording.episode_count,
         reward_per_step=mean_interval(rates) if len(rates) else None,
         recent_steps=recent_steps,

@@ -15,6 +15,7 @@ from rlsim.engine.buffers import allocate_steps, fill_steps
 from rlsim.engine.loop import learn_from, load_step
 from rlsim.engine.templates import Template, as_recorded
 from rlsim.runs.resimulation import resimulation_at
+from rlsim.runs.streaming import wide_transitions
 
 _ROUNDING = 1e-5  # `math` and NumPy may round otherwise when compiled, and observations are float32
 _KEEP = "Keep all that changes in the {held}, not in a global, a class attribute, a setting or a cached_property."
@@ -81,7 +82,7 @@ def rebuilt_memory(trial: Trial) -> None:
     notes = agent.started(keys, types)
     if not policy.can_save(memory):
         raise Skipped("the memory holds a foreign object; define save() and load() to have it checked")
-    for block in trial.reference.wide_transitions(0):
+    for block in wide_transitions(trial.reference, 0):
         steps = allocate_steps(plugins.problem, len(block))
         fill_steps(steps, plugins.problem, block)
         for row, number in enumerate(block.steps):

@@ -3,6 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from rlsim.cli.output import number, print_table, say
+from rlsim.runs.picking import pick_span
+from rlsim.runs.streaming import transition_blocks
 
 if TYPE_CHECKING:
     from rlsim import Recording
@@ -12,7 +14,7 @@ _WIDEST = 12  # elements of an observation or action that get columns
 
 
 def steps_as_data(recording: "Recording", run: int, episode: int | str | None, steps: slice | None) -> dict[str, Any]:
-    which, rows = recording.pick(run, episode, steps, _LATEST)
+    which, rows = pick_span(recording, run, episode, steps, _LATEST)
     found = recording.transitions(run, rows)
     return {"episode": which, **{field.name: getattr(found, field.name) for field in found.__attrs_attrs__}}
 
@@ -21,10 +23,10 @@ def print_steps(recording: "Recording", run: int, episode: int | str | None, ste
     from rlsim.contract.spaces import Discrete, element_names
 
     problem = recording.problem
-    (which, rows) = recording.pick(run, episode, steps, _LATEST)
+    (which, rows) = pick_span(recording, run, episode, steps, _LATEST)
     say(f"Run {run}, {'' if which is None else f'episode {which:,}, '}steps {rows.start:,} to {rows[-1]:,}.")
     total = 0.0
-    for block in recording.transition_blocks(run, rows):
+    for block in transition_blocks(recording, run, rows):
         columns = [("step", [*map(str, block.steps)])]
         if recording.envs > 1:
             columns.append(("env", [str(step % recording.envs) for step in block.steps]))

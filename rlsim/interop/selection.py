@@ -6,7 +6,9 @@ import numpy as np
 
 from rlsim.contract.errors import InputError
 from rlsim.contract.spaces import Array
+from rlsim.runs.picking import pick_span
 from rlsim.runs.recording import Recording
+from rlsim.runs.streaming import transition_blocks
 from rlsim.runs.transitions import Transitions
 
 
@@ -18,7 +20,7 @@ def pick(
     if episode is None:
         picked = {one: rows for one in runs if (rows := recording.pick_steps(steps, one))}
     else:
-        picked = {one: recording.pick(one, episode, steps, 0)[1] for one in runs}
+        picked = {one: pick_span(recording, one, episode, steps, 0)[1] for one in runs}
     if not picked:
         longest = len(recording.pick_steps(None, run))
         raise InputError(f"There are no such steps to export: there are {longest:,}, numbered from 0.")
@@ -41,6 +43,6 @@ def numbered_blocks(
         places = places[order]
         copies = [range(first, steps.stop, envs) for first in steps[: envs // steps.step]] if by_copy else [steps]
         for span in copies:
-            for block in recording.transition_blocks(run, span):
+            for block in transition_blocks(recording, run, span):
                 numbers = block.step_numbers
                 yield block, order[np.searchsorted(places, numbers % envs * length + numbers, side="right") - 1]

@@ -18,6 +18,8 @@ from rlsim.offpolicy.probabilities import Given
 from rlsim.offpolicy.replay import Weighing
 from rlsim.offpolicy.target import Target, target_for
 from rlsim.offpolicy.terms import Terms, bandit_terms, episode_terms
+from rlsim.runs.memories import has_learned
+from rlsim.runs.picking import pick_ticks
 from rlsim.runs.recording import Recording, Source
 
 _FEW = 30  # effective samples
@@ -102,7 +104,7 @@ def _evaluate(weighing: Weighing, discount: float, predictions: Any) -> Evaluati
             f"{recording.path} is no bandit and has no finished episode, so there is no return to estimate."
         )
     require_probabilities(recording, weighing.run, weighing.steps)
-    learns = recording.learns or has_drifted(recording, weighing.run, weighing.steps)
+    learns = has_learned(recording) or has_drifted(recording, weighing.run, weighing.steps)
 
     def add_up(interpret: bool) -> Terms:
         own = attrs.evolve(weighing, interpret=interpret)
@@ -162,7 +164,7 @@ def evaluate(
     assume_support: do not replay the log's policy, but trust that it could always do all that the target does.
     """
     recording = Recording(log, plugins)
-    picked = recording.pick_ticks(steps, run)
+    picked = pick_ticks(recording, steps, run)
     discount = 1.0 if discount is None else share(discount, "discount")
     settings = {**(settings or {}), **more_settings}
     moment = step_or_best(at)

@@ -28,7 +28,9 @@ from rlsim.loading.values import Count, count, optional_count
 from rlsim.offpolicy.learning_loop import LearningLoop
 from rlsim.offpolicy.overlap import learned_from
 from rlsim.runs.experiment import plugin_record
+from rlsim.runs.picking import pick_ticks
 from rlsim.runs.recording import Recording, Source
+from rlsim.runs.streaming import wide_transitions
 from rlsim.storage.format import SNAPSHOTS, plugin_datasets, step_bytes
 from rlsim.storage.header import MOST_SEED, Header, libraries
 from rlsim.storage.lock import write_lock
@@ -76,7 +78,7 @@ class _Training:
         """Each step stands alone, as if it had been cut short, so the steps of several runs and copies can mix."""
         rows = len(loop.steps.reward)
         for _ in range(self.passes):
-            for block in self.log.wide_transitions(self.run, self.steps):
+            for block in wide_transitions(self.log, self.run, self.steps):
                 played = ~np.isnan(block.reward)
                 flat = block.cut(played, range(np.count_nonzero(played)))
                 for first in flat.steps[::rows]:
@@ -141,7 +143,7 @@ def learn(
     passes: how often to go through them; by default the agent says.
     """
     recording = Recording(log, plugins)
-    picked = recording.pick_ticks(steps, run)
+    picked = pick_ticks(recording, steps, run)
     chosen = _plugins(recording, policy, agent, {**(settings or {}), **more_settings})
     wanted = math.ceil(chosen["agent"][1].log_steps / (len(picked) * len(recording.pick_runs(run))))
     passes = optional_count(passes, "passes") or min(max(wanted, 1), _MOST_PASSES)

@@ -10,7 +10,8 @@ import numpy as np
 from rlsim.contract.errors import InputError, python_call
 from rlsim.contract.rng import GOLDEN, mix
 from rlsim.contract.spaces import Array
-from rlsim.runs.recording import At, Recording
+from rlsim.runs.memories import At, has_learned
+from rlsim.runs.recording import Recording
 from rlsim.storage.header import LearnedFrom
 
 _WINDOW = 128
@@ -69,7 +70,7 @@ def _meets(log: Recording, run: int | None, steps: range, learned: LearnedFrom) 
 def _learned_by_playing(source: Recording, at: At, log: Recording, run: int | None, steps: range) -> bool:
     stop = source.steps if at in (None, "best") else int(at or 0)
     other_noise = log.header.seed not in (None, source.header.seed)
-    if not stop or other_noise or not source.header.simulated or not source.learns:
+    if not stop or other_noise or not source.header.simulated or not has_learned(source):
         return False
     if source.path.samefile(log.path):
         return steps.start < stop

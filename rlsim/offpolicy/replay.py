@@ -27,6 +27,7 @@ from rlsim.offpolicy.target import Target
 from rlsim.runs.experiment import find_recorded
 from rlsim.runs.planning import for_runs
 from rlsim.runs.recording import Recording
+from rlsim.runs.streaming import wide_transitions
 from rlsim.runs.transitions import Transitions
 from rlsim.storage.format import step_bytes
 
@@ -79,7 +80,7 @@ def _starts(recording: Recording, runs: range, keys: Array, target: Target, repl
 def _pieces(recording: Recording, run: int | None, steps: range, rows: int) -> Iterator[Transitions]:
     """Of at most so many rows. A fork always starts a new one."""
     header = recording.header
-    for block in recording.wide_transitions(run, steps):
+    for block in wide_transitions(recording, run, steps):
         span = block.steps
         forks = (header.floor(fork.step) for fork in header.forks if fork.step in span)
         for start, stop in itertools.pairwise(sorted({*span[::rows], *forks, span.stop})):

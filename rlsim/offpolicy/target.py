@@ -14,8 +14,9 @@ from rlsim.contract.spaces import Array
 from rlsim.loading.discovery import PluginRef, find, gather
 from rlsim.loading.plugin_set import prepared_policy
 from rlsim.loading.settings import route
+from rlsim.runs.memories import At, saved_memory, settings_at
 from rlsim.runs.planning import require_same_spaces
-from rlsim.runs.recording import At, Recording
+from rlsim.runs.recording import Recording
 from rlsim.runs.trained import recorded_policy
 
 
@@ -53,6 +54,6 @@ def target_for(problem: Problem, given: Any, at: At, settings: Mapping[str, Any]
             raise InputError("`at=` picks a step of the recording given with `policy=`, so that must be a file.")
         return Target(ref.name, prepared_policy(ref, settings, problem, trusted=True, frozen=True))
     require_same_spaces(problem, source)
-    policy = prepared_policy(ref, source.settings_at(at) | settings, problem, trusted=False, frozen=True)
-    memory = source.saved_memory(at, range(source.runs))
+    policy = prepared_policy(ref, settings_at(source, at) | settings, problem, trusted=False, frozen=True)
+    memory = saved_memory(source, at, range(source.runs))
     return Target(ref.name, policy, memory, source if memory else None)

@@ -13,6 +13,7 @@ from rlsim.contract.scene import Moment, Scene
 from rlsim.contract.spaces import Array
 from rlsim.render.ground_truth import blaming_environment, environment_with
 from rlsim.render.traces import Traces
+from rlsim.runs.picking import pick_span, steps_from
 from rlsim.runs.recording import Recording
 from rlsim.runs.states import States
 from rlsim.runs.transitions import Transitions
@@ -32,7 +33,7 @@ def spread(recording: Recording, run: int, count: int, length: int) -> list[tupl
         firsts = np.linspace(0, max(0, len(steps) - length), min(count, max(1, len(steps) // length)), dtype=int)
         return [(None, steps[first : first + length]) for first in firsts.tolist() if steps]
     numbers = np.unique(np.linspace(0, finished - 1, count).round().astype(int)).tolist()
-    return [(number, recording.steps_from(starts[number], lengths[number])) for number in numbers]
+    return [(number, steps_from(recording, starts[number], lengths[number])) for number in numbers]
 
 
 def longest(recording: Recording) -> int:
@@ -78,7 +79,7 @@ class Clip:
         cls, recording: Recording, label: str, run: int, episode: int | str | None, steps: slice | None
     ) -> "Clip":
         run = recording.pick_runs(run).start
-        number, rows = recording.pick(run, episode, steps, LATEST * recording.envs)
+        number, rows = pick_span(recording, run, episode, steps, LATEST * recording.envs)
         rows = range(rows.start, rows.stop, recording.envs)  # only one copy of the environment can be watched
         if steps is not None and len(rows) > longest(recording):
             raise InputError(f"At most {longest(recording):,} steps can be watched at once, not {len(rows):,}.")
@@ -135,7 +136,7 @@ class Clip:
     def _moments(self, frames: list[Frame]) -> Iterator[Moment]:
         waiting = frames[::-1]
         for rows in self._episodes():
-            steps = self.recording.steps_from(self.steps[rows.start], len(rows))
+            steps = steps_from(self.recording, self.steps[rows.start], len(rows))
             piece = self.transitions.cut(slice(rows.start, rows.stop), steps)
             states = States(self.recording, piece.run, steps)
             observations = np.concatenate([piece.observation, piece.next_observation[-1:]])

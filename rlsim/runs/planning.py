@@ -13,7 +13,8 @@ from rlsim.loading.discovery import gather
 from rlsim.loading.plugin_set import assemble, choose, classes_of
 from rlsim.loading.settings import former_values, route
 from rlsim.runs.experiment import Experiment, plugin_records
-from rlsim.runs.recording import At, Recording
+from rlsim.runs.memories import At, saved_memory, settings_at
+from rlsim.runs.recording import Recording
 from rlsim.runs.request import Request
 from rlsim.storage.header import Budget, Header, libraries
 
@@ -91,7 +92,7 @@ def _with_inherited_settings(request: Request, source: Recording, at: At) -> Req
     theirs = source.header.policy
     if theirs is None or theirs.name != ours.name or ours.base is not None:
         return request
-    recorded = former_values(ours.cls, "policy") | source.settings_at(at)
+    recorded = former_values(ours.cls, "policy") | settings_at(source, at)
     kept = {key: value for key, value in recorded.items() if key.startswith("policy.") and key != "policy.greedy"}
     return attrs.evolve(request, settings=kept | route(request.settings, classes_of(refs)))
 
@@ -103,7 +104,7 @@ def plan(request: Request) -> tuple[Experiment, dict[str, Array] | None]:
     source = Recording(request.start_from, request.plugins)
     step: At = source.steps if request.at is None else request.at
     experiment = _experiment(_with_inherited_settings(request, source, step))
-    memory = source.saved_memory(step, range(min(source.runs, request.runs)))
+    memory = saved_memory(source, step, range(min(source.runs, request.runs)))
     require_same_spaces(experiment.header.problem, source)
     if not memory:
         raise InputError(f"{source.path} holds no memory of its policy to start from.")

@@ -1,8 +1,6 @@
 """A recording read as columns, episodes and transitions. Steps that the file does not keep are simulated again."""
 
-import copy
 import functools
-import itertools
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -14,10 +12,13 @@ import numpy as np
 from rlsim.contract.errors import InputError, unknown
 from rlsim.contract.spaces import Array, dataset_name
 from rlsim.loading.values import integer, step_or_best, step_range
+from rlsim.runs.memories import held_at
+from rlsim.runs.picking import pick_episode
+from rlsim.runs.streaming import transition_blocks
 from rlsim.runs.transitions import Episode, Transitions, link, shaped
-from rlsim.storage.columns import dataset_names, join_columns, space_of, step_columns
-from rlsim.storage.episodes import EpisodeCursor, episode_blocks
-from rlsim.storage.format import EPISODES, EVALUATIONS, RUNS, SNAPSHOTS, STEPS, TOTALS, Dataset, datasets, step_bytes
+from rlsim.storage.columns import join_columns, space_of, step_columns
+from rlsim.storage.episodes import episode_blocks
+from rlsim.storage.format import EPISODES, EVALUATIONS, RUNS, SNAPSHOTS, STEPS, TOTALS, datasets, step_bytes
 from rlsim.storage.reader import Reader
 
 if TYPE_CHECKING:
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from rlsim.runs.trained import TrainedPolicy
 
 Source: TypeAlias = str | os.PathLike[str]  # which a Recording is too
-At: TypeAlias = int | Literal["best"] | None  # before a step, at the best evaluation, or at the end
 _BLOCK_BYTES = 16 << 20
 
 
@@ -107,58 +107,6 @@ class Recording:
             picked = picked[step_range(steps)]
         return range(picked.start, max(picked.start, picked.stop))
 
-    def pick_ticks(self, steps: Any, run: int | None) -> range:
-        """At least one step. Those that all copies of the environment take together belong with the first of them."""
-        picked = self.pick_steps(steps, run)
-        if ticks := range(self.header.ceiling(picked.start), self.header.ceiling(picked.stop)):
-            return ticks
-        raise InputError(
-            f"There are no such steps: {self.path} has {len(self.pick_steps(None, run)):,}, numbered from 0."
-        )
-
-    def pick_episode(self, which: int | str = "last", run: int = 0) -> tuple[int, range]:
-        """The number and steps of an episode: "first", "last", "best", "worst", or a number.
-
-        "last" is the last finished one, if there is any. Those under way follow it, and have numbers too.
-        """
-        run = self.pick_runs(run).start
-        starts, lengths = self.episode_spans(run)
-        returns = self.episodes(run, ["total_reward"])["total_reward"]
-        if not isinstance(which, str) or which.removeprefix("-")[:1].isdecimal():
-            number = integer(which, "episode")
-            number += len(returns) if number < 0 else 0
-        elif which in ("best", "worst") and len(returns):
-            number = int(returns.argmax() if which == "best" else returns.argmin())
-        else:
-            number = {"first": 0, "last": max(len(returns) - 1, 0), "best": 0, "worst": 0}.get(which, -1)
-        if not 0 <= number < len(starts):
-            choices = f"a number from 0 to {len(starts) - 1}, or first, last, best or worst"
-            raise InputError(
-                f"Run {run} has no episode {which}. Choose {choices if len(starts) else 'a run that has steps'}."
-            )
-        return number, self.steps_from(starts[number], lengths[number])
-
-    def steps_from(self, start: int, count: int) -> range:
-        """So many steps of one copy of the environment."""
-        return range(int(start), int(start + (count - 1) * self.envs + 1), self.envs)
-
-    def pick(
-        self, run: int, episode: int | str | None, steps: slice | range | None, latest: int
-    ) -> tuple[int | None, range]:
-        """An episode's number and its steps, or else None and at least one step.
-
-        With neither `episode` nor `steps`, it is the last episode; where none has ended, it is the `latest` steps.
-        """
-        if episode is not None and steps is not None:
-            raise InputError("Give `episode=` or `steps=`, not both.")
-        if episode is not None or (steps is None and self.episode_count):
-            return self.pick_episode("last" if episode is None else episode, run)
-        if rows := self.pick_steps(slice(-latest, None) if steps is None else steps, run):
-            return None, rows
-        raise InputError(
-            f"There are no such steps: run {run} has {len(self.pick_steps(None, run)):,}, numbered from 0."
-        )
-
     # Steps
 
     def _known(self, names: Iterable[str]) -> list[str]:
@@ -206,45 +154,9 @@ class Recording:
             values = values[:, 0]
         return shaped(space, values) if (space := space_of(self.problem, name)) else values
 
-    def wide_transitions(self, run: int | None, steps: slice | range | None = None) -> Iterator[Transitions]:
-        """Flat ones of one run or all, in constant memory, with arrays of shape (step, run, …)."""
-        runs = self.pick_runs(run)
-        if not (rows := self.pick_steps(steps, run)):
-            return
-        observed = [name for name in ("observation", "allowed") if name in self.names]
-        finals = [f"final_{name}" for name in observed]
-        stored = [name for column in finals for name in dataset_names(self.problem, column)]
-        ticks = range(self.header.floor(rows.start), self.header.ceiling(rows.stop))
-        cursor = EpisodeCursor(self.reader, ticks.start, runs, stored)
-        of_runs = self.reader.read_columns(RUNS, [f"last_{name}" for name in observed], runs)
-        last: dict[str, Array] = {name: of_runs[f"last_{name}"] for name in observed}
-        last = {name: values.swapaxes(0, 1) if self.envs > 1 else values[None] for name, values in last.items()}
-        blocks = self.blocks(self.names, run, range(ticks.start, ticks.stop + self.envs))  # with the next observations
-        for (span, block), (_, after) in itertools.pairwise(itertools.chain(blocks, [(range(0), last)])):
-            if span.stop > ticks.stop:
-                after = {name: values[-self.envs :] for name, values in block.items()}
-                block = {name: values[: -self.envs] for name, values in block.items()}
-                span = span[: -self.envs]
-            if span:
-                ended = join_columns(self.problem, cursor.until(span.stop), finals)
-                wanted = slice(max(rows.start - span.start, 0), rows.stop - span.start)
-                yield link(runs.start, span, block, after, ended, self.envs).cut(wanted, span[wanted])
-
-    def transition_blocks(self, run: int = 0, steps: slice | range | None = None) -> Iterator[Transitions]:
-        """`transitions(flat=True)` in constant memory."""
-        stride = 1
-        if isinstance(steps, slice | range) and steps.step == self.envs:  # those of one copy of the environment
-            stride = self.envs
-            steps = slice(steps.start, steps.stop)
-        first = self.pick_steps(steps, run).start
-        for block in self.wide_transitions(run, steps):
-            rows = slice((first - block.steps.start) % stride, None, stride)
-            if played := block.cut((rows, 0), block.steps[rows]).played():
-                yield played
-
     def transitions(self, run: int = 0, steps: slice | range | None = None, flat: bool = False) -> Transitions:
         """One run's (observation, action, reward, next observation) and more. With `flat`, as plugins see them."""
-        if not (blocks := list(self.transition_blocks(run, steps))):
+        if not (blocks := list(transition_blocks(self, run, steps))):
             none = {name: values[:, 0] for name, values in self._no_steps(self.names, 1).items()}
             blocks = [link(run, range(0), none, none, {f"final_{name}": values for name, values in none.items()})]
         joined = Transitions.joined(blocks)
@@ -292,8 +204,8 @@ class Recording:
         return {name: np.concatenate([piece[name] for piece in pieces]) for name in names}
 
     def episode(self, which: int | str = "last", run: int = 0, flat: bool = False) -> Episode:
-        """The transitions of one episode. See `pick_episode`."""
-        number, steps = self.pick_episode(which, run)
+        """The transitions of one episode. It is "first", "last", "best", "worst" or a number."""
+        number, steps = pick_episode(self, which, run)
         return Episode(**attrs.asdict(self.transitions(run, steps, flat), recurse=False), number=number)
 
     @property
@@ -335,66 +247,13 @@ class Recording:
 
     # Going back
 
-    @property
-    def memory_fields(self) -> dict[str, Dataset]:
-        return {name.partition("/")[2]: one for name, one in self.reader.declared(SNAPSHOTS, "policy").items()}
-
-    @property
-    def learns(self) -> bool:
-        """Whether its policy's memory changed as it went, or may have."""
-        if self.reader.snapshot_steps[-1:] != [self.steps] or not self.memory_fields:
-            return bool(self.memory_fields)
-        first, last = (self.reader.snapshot(at, range(1), "policy") for at in (0, self.reader.counts.snapshots - 1))
-        return any(first[name].tobytes() != last[name].tobytes() for name in first)
-
-    def settings_at(self, at: At) -> dict[str, Any]:
-        """Runs are at their best at different steps, so that has the settings of the last."""
-        return self.header.settings(at if isinstance(at, int) else self.steps)
-
-    def _best_memory(self, runs: range) -> dict[str, Array]:
-        best = self.best_evaluations()[runs.start : runs.stop]
-        memory = self.reader.snapshot(0, runs, "policy")
-        for index in np.unique(best).tolist():
-            for name, rows in self.reader.read(EVALUATIONS, memory, range(index, index + 1), runs).items():
-                memory[name][best == index] = rows[0, best == index]
-        return memory
-
-    def saved_memory(self, at: At, runs: range) -> dict[str, Array]:
-        """The policy's part of a snapshot."""
-        if at == "best":
-            return self._best_memory(runs)
-        step = self.steps if at is None else at
-        if step > self.steps:
-            raise InputError(f"There is no step {step}: {self.path} has {self.steps:,} steps.")
-        index, taken = self.reader.snapshot_before(step)
-        if taken == self.header.floor(step):
-            return self.reader.snapshot(index, runs, "policy")
-        from rlsim.runs.resimulation import resimulation_at
-
-        with resimulation_at(self.reader, self.experiment, step, runs) as again:
-            return again.simulation.memories() if "policy" in again.simulation.saveable else {}
-
-    def _held(self, role: str, step: int | None, run: int) -> Any:
-        from rlsim.runs.resimulation import resimulation_at
-
-        runs = self.pick_runs(run)
-        length = int(self.lengths[runs.start])
-        step = length if step is None else integer(step, "step")
-        if not 0 <= step <= length:
-            raise InputError(f"There is no step {step}: run {runs.start} has {length:,} steps, numbered from 0.")
-        if role == "policy" and self.memory_fields and self.header.floor(step) in self.reader.snapshot_steps:
-            return self.policy(runs.start, step).memory
-        with resimulation_at(self.reader, self.experiment, step, runs) as again:
-            held = again.simulation.held(role, runs.start, step)
-            return copy.deepcopy(held) if role in again.simulation.saveable else held
-
     def state(self, step: int | None = None, run: int = 0) -> Any:
         """The environment's state before a step; by default, after the last."""
-        return self._held("environment", step, run)
+        return held_at(self, "environment", step, run)
 
     def memory(self, step: int | None = None, run: int = 0) -> Any:
         """The policy's memory before a step; by default, after the last."""
-        return self._held("policy", step, run)
+        return held_at(self, "policy", step, run)
 
     def policy(self, run: int = 0, at: int | str | None = None) -> "TrainedPolicy":
         """A function from an observation to the greedy action: at the end, before a step, or at its "best"."""

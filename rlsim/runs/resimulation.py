@@ -25,6 +25,7 @@ from rlsim.runs.differences import (
 from rlsim.runs.experiment import Experiment
 from rlsim.runs.recorder import as_stored
 from rlsim.runs.recording import Recording
+from rlsim.runs.streaming import wide_transitions
 from rlsim.storage import checkpoint
 from rlsim.storage.columns import join_columns, split_columns
 from rlsim.storage.episodes import EpisodeCursor
@@ -97,7 +98,7 @@ class Resimulation:
         runs = slice(self.runs.start, self.runs.stop) if run is None else slice(None)
         for path, empty in self.simulation.replays.items():
             first = max(0, int(snapshot[f"{path}/added"].min()) - len(empty.steps.reward))
-            blocks = Recording(self.reader.path).wide_transitions(run, range(first, step))
+            blocks = wide_transitions(Recording(self.reader.path), run, range(first, step))
             if (filled := with_steps(snapshot, path, empty, blocks, runs)) is None:
                 return None
             snapshot = filled

@@ -21,7 +21,8 @@ from rlsim.loading.discovery import PluginRef, gather
 from rlsim.loading.plugin_set import prepared_policy
 from rlsim.runs.experiment import find_recorded
 from rlsim.runs.explain import assess
-from rlsim.runs.recording import At, Recording
+from rlsim.runs.memories import At, saved_memory, settings_at
+from rlsim.runs.recording import Recording
 
 
 def recorded_policy(recording: Recording) -> PluginRef:
@@ -80,13 +81,13 @@ class TrainedPolicy:
     @classmethod
     def of(cls, recording: Recording, run: int, at: At) -> Self:
         ref = recorded_policy(recording)
-        settings = recording.settings_at(at) | {"policy.greedy": False}
+        settings = settings_at(recording, at) | {"policy.greedy": False}
         policy = prepared_policy(ref, settings, recording.problem, trusted=False, frozen=True)
         keys = run_keys(recording.header.seed or 0, range(run, run + 1))
         template = Template.of("policy", ref.name, policy, int(keys[0]))
         batched = template.allocate(1, as_recorded(recording.reader.snapshot_types))
         if template.can_save(batched) or at == "best":
-            template.restore(batched, 1, recording.saved_memory(at, range(run, run + 1)))
+            template.restore(batched, 1, saved_memory(recording, at, range(run, run + 1)))
             memory = load(batched, 0)
         else:
             memory = recording.memory(at if isinstance(at, int) else None, run)

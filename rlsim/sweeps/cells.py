@@ -13,6 +13,7 @@ from rlsim.contract.errors import InputError, Interrupted, RunError
 from rlsim.loading.plugin_errors import describe
 from rlsim.loading.values import as_typed
 from rlsim.runs.continuation import is_unchanged, require_steps_follow, started
+from rlsim.runs.memories import saved_memory
 from rlsim.runs.planning import inputs_of, plan
 from rlsim.runs.recorder import Commit, OnCommit
 from rlsim.runs.recording import Recording
@@ -86,7 +87,7 @@ class Cell:
 
     def _inherits_the_same(self, recording: Recording) -> bool:
         memory = plan(self.request)[1] or {}
-        recorded = recording.saved_memory(0, range(recording.runs))
+        recorded = saved_memory(recording, 0, range(recording.runs))
         return all(np.array_equal(rows, recorded.get(path, ()), equal_nan=True) for path, rows in memory.items())
 
     def is_unchanged(self) -> bool:

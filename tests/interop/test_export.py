@@ -15,6 +15,7 @@ import rlsim
 from rlsim.gymnasium import Record
 from rlsim.interop import table_export
 from rlsim.runs import recording as recording_module
+from rlsim.runs.streaming import transition_blocks
 from rlsim.storage import format
 
 FORMULAS = ("=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1", "'quoted", 'a;=1,"b"\n=2', "plain")
@@ -200,15 +201,15 @@ def test_bad_requests_change_nothing(choices, message):
 
 @pytest.mark.parametrize("destination", [{"out": "old.csv"}, {"out": "old.parquet"}, {"minari": "old-v0"}])
 def test_a_failed_export_keeps_the_old_one(destination, small_blocks, monkeypatch):
-    recording, whole = tiny(out="a.h5"), rlsim.Recording.transition_blocks
+    recording = tiny(out="a.h5")
 
     def failing(*arguments):
-        yield next(whole(*arguments))
+        yield next(transition_blocks(*arguments))
         raise OSError(28, "No space left on device")
 
     rlsim.export(recording, **destination)
     before = {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
-    monkeypatch.setattr(rlsim.Recording, "transition_blocks", failing)
+    monkeypatch.setattr("rlsim.interop.selection.transition_blocks", failing)
     with pytest.raises(rlsim.InputError, match="No space left"):
         rlsim.export(recording, force=True, **destination)
     assert {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")} == before

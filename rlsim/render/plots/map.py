@@ -19,6 +19,7 @@ from rlsim.contract.scene import COLOURS, Circle, Line, Polygon, Scene, Text
 from rlsim.contract.spaces import Array, Discrete, element_names
 from rlsim.render.axes import as_counts
 from rlsim.render.chart import BLUE, HUES, INK, Chart, PlotRequest
+from rlsim.runs.memories import memory_fields
 from rlsim.runs.recording import Recording
 
 OPTIONS = ("name", "run", "at")
@@ -41,7 +42,7 @@ def is_telling(recording: Recording) -> bool:
     """Whether something was learned, and the map needs no choices made."""
     space = recording.problem.observations
     laid_out = bool(space.coordinates) and space.count <= 10_000 if isinstance(space, Discrete) else space.size <= 2
-    return laid_out and bool(recording.memory_fields)
+    return laid_out and bool(memory_fields(recording))
 
 
 def _backdrop(recording: Recording, found: Map) -> Scene | None:

@@ -9,6 +9,7 @@ from rlsim.contract.errors import InputError, unknown
 from rlsim.contract.spaces import Space, element_names
 from rlsim.render.chart import Chart, PlotRequest
 from rlsim.render.clip import spread
+from rlsim.runs.picking import pick_episode
 from rlsim.runs.recording import Recording
 
 OPTIONS = ("name", "run", "episode")
@@ -43,7 +44,7 @@ def draw(request: PlotRequest, chart: Chart) -> None:
         paths = (
             spread(recording, run, 3, _LONGEST)
             if request.episode is None
-            else [recording.pick_episode(request.episode, run)]
+            else [pick_episode(recording, request.episode, run)]
         )
         for index, (episode, steps) in enumerate(paths):
             transitions = recording.transitions(run, steps[:_LONGEST], flat=True)

@@ -9,6 +9,7 @@ from rlsim.contract.errors import InputError, unknown
 from rlsim.contract.spaces import Array, Box, element_names
 from rlsim.render.chart import Chart, PlotRequest
 from rlsim.render.density import density
+from rlsim.runs.memories import memory_fields, saved_memory
 from rlsim.runs.recording import Recording
 
 OPTIONS = ("name",)
@@ -20,7 +21,7 @@ _BLOCK_BYTES = 64 << 20
 
 def fields(recording: Recording) -> dict[str, int]:
     """The sizes of the real-valued fields of the policy's memory, the likeliest to be its parameters first."""
-    sizes = {name: math.prod(one.cell) for name, one in recording.memory_fields.items() if one.dtype.kind == "f"}
+    sizes = {name: math.prod(one.cell) for name, one in memory_fields(recording).items() if one.dtype.kind == "f"}
     return {name: sizes[name] for name in ["weights", "values", *sizes] if sizes.get(name)}
 
 
@@ -44,9 +45,9 @@ def _pick(recording: Recording, name: str | None) -> tuple[str, range]:
 
 def _parameters(recording: Recording, field: str, shown: range) -> Array:
     """Of shape (run, parameter), after the last step."""
-    stride = max(1, _BLOCK_BYTES // sum(one.cell_bytes for one in recording.memory_fields.values()))
+    stride = max(1, _BLOCK_BYTES // sum(one.cell_bytes for one in memory_fields(recording).values()))
     blocks = (range(recording.runs)[first : first + stride] for first in range(0, recording.runs, stride))
-    fields = (recording.saved_memory(recording.steps, runs)[f"policy/{field}"] for runs in blocks)
+    fields = (saved_memory(recording, recording.steps, runs)[f"policy/{field}"] for runs in blocks)
     return np.concatenate([rows.reshape(len(rows), -1)[:, shown] for rows in fields])
 
 
