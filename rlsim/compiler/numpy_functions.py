@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rlsim.compiler import arithmetic, arrays, conversions, numbers, operators
-from rlsim.compiler.emitter import NULL, WORD, Code, Raises, Value, literal
+from rlsim.compiler.emitter import NULL, WORD, Checks, Code, Raises, Value, literal
 from rlsim.compiler.functions import Declined, compiles
 from rlsim.compiler.library import ndarrays
 from rlsim.compiler.numbers import as_index
@@ -56,9 +56,15 @@ for _function in (*arithmetic.RULES, *_OPERATORS):
         compiles(_function)(functools.partial(_ufunc, _function))
 
 
-@compiles(np.zeros, np.empty)
+@compiles(np.zeros)
 def _zeros(code: Code, shape: Value, dtype: Value = NULL) -> Value:
     return arrays.new(code, _kind(dtype, np.float64), _lengths(code, shape))
+
+
+@compiles(np.empty)
+def _empty(code: Code, shape: Value, dtype: Value = NULL) -> Value:
+    """A plugin gets zeros, so that its values repeat even if it reads an element that it has not set."""
+    return arrays.new(code, _kind(dtype, np.float64), _lengths(code, shape), zeroed=code.checks == Checks.ALL)
 
 
 @compiles(np.array)

@@ -23,9 +23,10 @@ from rlsim.engine.failures import culprit
 from rlsim.engine.loop import STAGES
 from rlsim.engine.plan import Plan
 from rlsim.engine.replays import find_replays, without_steps
-from rlsim.engine.shard import Shard, StepBlock, plugin_fields, shares_state
+from rlsim.engine.roles import Roles
+from rlsim.engine.shard import Shard, StepBlock, plugin_fields
 from rlsim.engine.sizing import Pace, require_memory
-from rlsim.engine.templates import Snapshot, Template, copy_fields, require_same_shapes
+from rlsim.engine.templates import Snapshot
 from rlsim.engine.workers import Stuck, WorkerPool, default_threads
 
 if TYPE_CHECKING:
@@ -83,18 +84,12 @@ class Simulation:
         self._doubts = Doubts()
         self._origin = _Origin(None, None)
         self._origin_due = time.monotonic() + _ORIGIN_SECONDS
-        self._templates = self._make_templates()
-        self._copies_of = dict.fromkeys(ROLES, self.copies)
-        if shares_state(self.plugins.problem):
-            self._copies_of["environment"] = 1
-        state, memory, notes = (template.size for template in self._templates.values())
-        require_memory(
-            self.plugins.problem, state * self._copies_of["environment"] + memory + notes, len(runs), self.copies
-        )
+        self._roles = self._make_roles()
+        require_memory(self.plugins.problem, self._roles.size, len(runs), self.copies)
         self.shards = [self._make_shard(runs[first : first + shard_runs]) for first in range(0, len(runs), shard_runs)]
-        self.saveable = [role for role in ROLES if self._templates[role].can_save(self.shards[0].batched[role])]
+        self.saveable = self._roles.saveable(self.shards[0])
         # The replay buffers whose steps the recording has, by their place in a snapshot.
-        self.replays = dict(find_replays(self._templates["agent"].example)) if plan.keeps_steps else {}
+        self.replays = dict(find_replays(self._roles.templates["agent"].example)) if plan.keeps_steps else {}
 
     def __enter__(self) -> Self:
         return self
@@ -102,17 +97,15 @@ class Simulation:
     def __exit__(self, *error: object) -> None:
         self.pool.close()
 
-    def _make_templates(self) -> dict[str, Template]:
-        key = int(run_keys(self.plan.seed, self.runs[:1])[0])
-        refs = self.plugins.refs
-        return {role: Template.of(role, refs[role].name, getattr(self.plugins, role), key) for role in ROLES}
+    def _make_roles(self) -> Roles:
+        return Roles.of(self.plugins, int(run_keys(self.plan.seed, self.runs[:1])[0]), self.copies)
 
     def _make_shard(self, runs: range) -> Shard:
         return Shard(
             runs,
             self.plan.seed,
             self.plan.plugins_at(-1),
-            {role: one.allocate(len(runs), self.types, self._copies_of[role]) for role, one in self._templates.items()},
+            self._roles.allocate(len(runs), self.types),
             self.block_steps,
             copies=self.copies,
             marks=self._marks,
@@ -141,8 +134,7 @@ class Simulation:
         self._fork_index = self.plan.fork_index(step)
         self.plugins = self.plan.plugins_at(step)
         if self._fork_index:
-            for role, template in self._make_templates().items():
-                require_same_shapes(role, template.shapes, self._templates[role].shapes)
+            self._make_roles().require_shapes_of(self._roles)
         for shard in self.shards:
             shard.loop = shard.loop_with(self.plugins, self.plan.forced_at(step))
             shard.plugins = self.plugins
@@ -178,10 +170,7 @@ class Simulation:
         """Begin at step 0, with the policy's own starting memory or that of a snapshot."""
         self._origin = _Origin(None, memory)
         for shard in self.shards:
-            inherited = None if memory is None else self._part_of(memory, shard.runs)
-            self._templates["policy"].start(shard.batched["policy"], shard.keys, inherited)
-            self._templates["agent"].start(shard.batched["agent"], shard.keys)
-            shard.prepare(0, reset=True)
+            self._roles.start(shard, None if memory is None else self._part_of(memory, shard.runs))
         self._use_plugins_of(-1)
         self._play(self.shards, 0, 0, None)
         if self._skipped:
@@ -207,11 +196,7 @@ class Simulation:
         self._origin = _Origin(step, snapshot)
         self.step = step
         for shard in self.shards:
-            part = self._part_of(snapshot, shard.runs)
-            for role, template in self._templates.items():
-                template.restore(shard.batched[role], len(shard.runs), part)
-            copy_fields("engine", shard.engine_fields(), part)
-            shard.prepare(step, reset=False)
+            self._roles.restore(shard, step, self._part_of(snapshot, shard.runs))
 
     def set_origin(self) -> None:
         """From now on, `played_again` begins at this step."""
@@ -266,10 +251,7 @@ class Simulation:
         return len(self.saveable) == len(ROLES)
 
     def _whole_snapshot(self, shard: Shard) -> dict[str, Array]:
-        fields = shard.engine_fields()
-        for role in self.saveable:
-            fields |= self._templates[role].save(shard.batched[role], len(shard.runs))
-        return fields
+        return shard.engine_fields() | self._roles.save(shard, self.saveable)
 
     def shard_snapshot(self, shard: Shard) -> dict[str, Array]:
         """As a recording keeps it. Its arrays may be views."""
@@ -277,7 +259,7 @@ class Simulation:
 
     def memories(self) -> dict[str, Array]:
         """The policy's part of a snapshot."""
-        return self._gather(lambda shard: self._templates["policy"].save(shard.batched["policy"], len(shard.runs)))
+        return self._gather(lambda shard: self._roles.save(shard, ["policy"]))
 
     def snapshot(self) -> dict[str, Array]:
         return self._gather(self.shard_snapshot)

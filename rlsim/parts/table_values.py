@@ -63,7 +63,7 @@ class TableValues:
     def priorities(self, memory: Table, observation: Any, untried: float) -> Array:
         """A copy of the estimates, with `untried` for the actions that have yet to be tried."""
         state = self.state(memory, observation)
-        priorities = np.zeros(len(memory.values[state]))
+        priorities = np.empty(len(memory.values[state]))
         for cell, value in enumerate(memory.values[state]):
             priorities[cell] = untried if self.tries_all and memory.visits[state, cell] == 0 else value
         return priorities

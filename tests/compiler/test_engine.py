@@ -11,10 +11,11 @@ from pathlib import Path
 import attrs
 import numpy as np
 import pytest
-from support import RLSIM
+from support import RLSIM, datasets
 
 import rlsim
 from rlsim import Discrete, Environment, Outcome, Problem
+from rlsim.engine.shard import Shard
 
 
 @attrs.frozen
@@ -196,6 +197,7 @@ def test_runs_that_share_a_counter_are_stopped(interpret, quiet_calls):
 ENDLESS = """
 import attrs
 from rlsim import Discrete, Environment, Outcome, Problem
+from rlsim.engine.shard import Shard
 
 @attrs.frozen
 class Endless(Environment):
@@ -231,3 +233,22 @@ def test_a_signal_ends_an_endless_loop(number, mode):
             process.kill()
     assert "endless did not finish step 100" in said and "Traceback" not in said
     assert rlsim.open("a.h5").steps <= 100
+
+
+@pytest.mark.parametrize("keep", ["steps", "summary"])
+@pytest.mark.parametrize("halted", [0, 2])
+def test_a_doubt_in_a_shard_that_is_catching_up_loses_nothing(keep, halted, monkeypatch):
+    expected = play(paying(rare_overflow), interpret=True, keep=keep)
+    unhalted = Shard.play
+    blocks = set()
+
+    def halted_at_first(shard, stop, *others):
+        is_first = halted in shard.runs and stop not in blocks and stop > shard.step
+        if is_first:
+            blocks.add(stop)
+        unhalted(shard, shard.step + 1 if is_first else stop, *others)
+
+    monkeypatch.setattr(Shard, "play", halted_at_first)
+    tables = "episodes", "runs", "steps" if keep == "steps" else "totals"
+    found = play(paying(rare_overflow), threads=2, keep=keep)
+    np.testing.assert_equal(datasets(found.path, *tables), datasets(expected.path, *tables))
