@@ -16,6 +16,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 RLSIM = shutil.which("rlsim", path=sysconfig.get_path("scripts"))
+SIZES = (1, 10, 100)
 
 
 def rlsim(line, cache=None):
@@ -33,6 +34,10 @@ def seconds(function, *arguments, **options):
 
 def median_of(measure, tries=3):
     return statistics.median(measure() for _ in range(tries))
+
+
+def growth(times):
+    return [*(f"{took:.2f}" for took in times), f"{times[2] / times[1] / 10:.2f}"]
 
 
 def rival(name, script="rivals.py", environment=None):

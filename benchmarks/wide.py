@@ -1,7 +1,7 @@
-"""Times every command, as a function and as a process, on shapes that nothing was tuned for, each at three sizes.
+"""Times `rlsim.run` and `rlsim.verify` on shapes that nothing was tuned for, each at three sizes.
 
-    python benchmarks/wide.py          everything; about ten minutes
-    python benchmarks/wide.py shapes   only some of: shapes, pairings, commands, tiny
+    python benchmarks/wide.py          everything; about twenty minutes
+    python benchmarks/wide.py shapes   only some of: shapes, pairings, tiny
 
 Time must grow no faster than the job. "Growth" is the time at 100× over ten times that at 10×, so 1 is linear.
 """
@@ -13,13 +13,11 @@ from pathlib import Path
 
 import attrs
 import numpy as np
-from timing import machine, scratch, seconds, table
-from timing import rlsim as command
+from timing import SIZES, growth, machine, scratch, seconds, table
 
 import rlsim
 
 CLIFF = Path(__file__).parents[1].resolve() / "examples/cliff.py"
-SIZES = (1, 10, 100)
 
 
 @attrs.frozen
@@ -41,10 +39,6 @@ class Screen(rlsim.Environment):
 def record(environment, policy, steps, **options):
     Path("a.h5").unlink(missing_ok=True)
     return rlsim.run(environment, policy, steps=steps, seed=0, out="a.h5", **options)
-
-
-def growth(times):
-    return [*(f"{took:.2f}" for took in times), f"{times[2] / times[1] / 10:.2f}"]
 
 
 def scaled(name, environment, policy, steps, **options):
@@ -84,55 +78,20 @@ def shapes():
 
 
 def pairings():
+    """Every environment with every policy and every agent that it takes, at a size that lasts about a second."""
+
     def rows():
-        names = {
-            role: [one.name for one in rlsim.list_plugins() if one.role == role] for role in ("environment", "policy")
-        }
-        for environment in names["environment"]:
-            for policy in names["policy"]:
+        plugins = rlsim.list_plugins()
+        for environment in (one.name for one in plugins if one.role == "environment"):
+            for learner in (one.name for one in plugins if one.role != "environment"):
                 with contextlib.suppress(rlsim.InputError):  # the pairing is refused
-                    yield scaled(f"`{environment} {policy}`, 8 runs", environment, policy, 2000, runs=8)
+                    record(environment, learner, 1, runs=8)
+                    steps = 20
+                    while seconds(record, environment, learner, 10 * steps, runs=8) < 0.1:
+                        steps *= 4
+                    yield scaled(f"`{environment} {learner}`, 8 runs", environment, learner, steps, runs=8)
 
     table(RUN_HEADS, rows())
-
-
-def commands():
-    def uses(steps):
-        late = steps - 10
-        return {
-            "info a.h5": lambda: rlsim.info("a.h5"),
-            "replay a.h5": lambda: (
-                rlsim.open("a.h5").episode() if episodic else rlsim.open("a.h5").transitions(0, slice(-20, None))
-            ),
-            f"explain a.h5 --step {late}": lambda: rlsim.explain("a.h5", late),
-            "verify a.h5": lambda: rlsim.verify("a.h5"),
-            "diff a.h5 a.h5": lambda: rlsim.diff("a.h5", "a.h5"),
-            f"fork a.h5 --at {late} -o b.h5 --force": lambda: rlsim.fork("a.h5", at=late, out="b.h5", force=True),
-            "replay a.h5 -o a.html --force": lambda: rlsim.replay("a.h5", out="a.html", force=True),
-            "plot learning a.h5 -o a.png --force": lambda: rlsim.plot("learning", "a.h5", out="a.png", force=True),
-            "report a.h5 -o a.html --force": lambda: rlsim.report("a.h5", out="a.html", force=True),
-            "compare a.h5 b.h5": lambda: rlsim.compare("a.h5", "b.h5"),
-            "evaluate a.h5 --policy random": lambda: rlsim.evaluate("a.h5", policy="random"),
-            "export a.h5 -o a.parquet --force": lambda: rlsim.export("a.h5", out="a.parquet", force=True),
-        }
-
-    for environment, policy, episodic in ("cartpole", "pg", True), ("slots", "eg", False):  # noqa: B007
-        results = {}
-        for size in (1, *SIZES):  # the first pass compiles and imports
-            record(environment, policy, 25_000 * size, runs=4)
-            for index, (line, function) in enumerate(uses(25_000 * size).items()):
-                results.setdefault(index, []).append((line, seconds(function), seconds(command, line)))
-        rows = (
-            (
-                f"`{line.split()[0]}`{' to a page' * line.startswith('replay a.h5 -o')}",
-                *growth(inside),
-                *growth(outside)[:3],
-            )
-            for (line, *_), inside, outside in (zip(*sizes[1:], strict=True) for sizes in results.values())
-        )
-        heads = "100k steps (s)", "1M", "10M", "Growth", "As a process: 100k", "1M", "10M"
-        table((f"On `{environment} {policy}`", *heads), rows)
-        print()
 
 
 def tiny():
@@ -155,7 +114,7 @@ def tiny():
 
 if __name__ == "__main__":
     logging.disable()
-    parts = {part.__name__: part for part in (shapes, pairings, commands, tiny)}
+    parts = {part.__name__: part for part in (shapes, pairings, tiny)}
     print(machine())
     with scratch():
         for name in sys.argv[1:] or parts:
