@@ -81,10 +81,12 @@ def score(
                 "Compare them separately."
             )
     measure = measures.measure_for(recordings, name, better)
-    return measure, [
-        Scores(label, one, measure.of(one), measures.total_regret(one), measures.steps_to_solve(one))
-        for label, one in zip(labels, recordings, strict=True)
-    ]
+
+    def scores_of(label: str, one: Recording) -> Scores:
+        with one.reader.kept_open():
+            return Scores(label, one, measure.of(one), measures.total_regret(one), measures.steps_to_solve(one))
+
+    return measure, list(itertools.starmap(scores_of, zip(labels, recordings, strict=True)))
 
 
 def known_mean(values: Array | None) -> Interval | None:

@@ -1,6 +1,6 @@
 """The transitions that are picked for an export."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -8,8 +8,11 @@ from rlsim.contract.errors import InputError
 from rlsim.contract.spaces import Array
 from rlsim.runs.picking import pick_span
 from rlsim.runs.recording import Recording
-from rlsim.runs.streaming import transition_blocks
+from rlsim.runs.streaming import of_one_run, transition_blocks, wide_transitions
 from rlsim.runs.transitions import Transitions
+from rlsim.storage.format import step_bytes
+
+_GROUP_BYTES = 128 << 20
 
 
 def pick(
@@ -27,6 +30,32 @@ def pick(
     return picked
 
 
+def _groups(recording: Recording, picked: dict[int, range]) -> Iterator[tuple[list[int], range]]:
+    """Runs that fit in memory together, and the steps that cover theirs. A chunk holds many, and is read whole."""
+    most_steps = _GROUP_BYTES // (2 * step_bytes(recording.header))
+    group: list[int] = []
+    cover = range(0)
+    for run, steps in picked.items():
+        wider = range(min(cover.start, steps.start), max(cover.stop, steps.stop))
+        if group and len(wider) * (run + 1 - group[0]) > most_steps:
+            yield group, cover
+            group = []
+        cover = wider if group else range(steps.start, steps.stop)
+        group.append(run)
+    yield group, cover
+
+
+def _numbering(recording: Recording, run: int, finished: Mapping[str, Array]) -> Callable[[Array], Array]:
+    """A function from steps of a run to the numbers of their episodes."""
+    envs = recording.envs
+    length = int(recording.lengths[run])
+    starts = recording.episode_spans(run, finished)[0]
+    places = starts % envs * length + starts  # in the order of copy, then step
+    order = np.argsort(places)
+    places = places[order]
+    return lambda steps: order[np.searchsorted(places, steps % envs * length + steps, side="right") - 1]
+
+
 def numbered_blocks(
     recording: Recording, picked: dict[int, range], by_copy: bool = False
 ) -> Iterator[tuple[Transitions, Array]]:
@@ -35,14 +64,18 @@ def numbered_blocks(
     `by_copy` gives those of one copy of the environment after another, so that each episode is in one piece.
     """
     envs = recording.envs
-    for run, steps in picked.items():
-        starts = recording.episode_spans(run)[0]
-        length = int(recording.lengths[run])
-        places = starts % envs * length + starts  # in the order of copy, then step
-        order = np.argsort(places)
-        places = places[order]
-        copies = [range(first, steps.stop, envs) for first in steps[: envs // steps.step]] if by_copy else [steps]
-        for span in copies:
-            for block in transition_blocks(recording, run, span):
-                numbers = block.step_numbers
-                yield block, order[np.searchsorted(places, numbers % envs * length + numbers, side="right") - 1]
+    for group, cover in _groups(recording, picked):
+        runs = range(group[0], group[-1] + 1)
+        episodes = recording.episodes(runs, ["run", "start", "length"])
+        order = np.argsort(episodes["run"], kind="stable")
+        rows = np.split(order, np.searchsorted(episodes["run"][order], runs[1:]))
+        held = [Transitions.joined(list(wide_transitions(recording, runs, cover)))] if len(group) > 1 else None
+        for run in group:
+            steps = picked[run]
+            number = _numbering(
+                recording, run, {name: values[rows[run - runs.start]] for name, values in episodes.items()}
+            )
+            copies = [range(first, steps.stop, envs) for first in steps[: envs // steps.step]] if by_copy else [steps]
+            for span in copies:
+                for block in of_one_run(held, run, span) if held else transition_blocks(recording, run, span):
+                    yield block, number(block.step_numbers)

@@ -11,6 +11,7 @@ from rlsim.contract.errors import InputError
 from rlsim.contract.problem import Problem
 from rlsim.contract.spaces import Array, Box, Discrete, Space, element_names, leaves
 from rlsim.runs.transitions import Transitions
+from rlsim.storage.backlog import Backlog
 from rlsim.storage.columns import split
 
 Table = dict[str, Array]
@@ -115,12 +116,20 @@ def write_parquet(path: Path, tables: Iterator[Table], metadata: dict[str, str])
     )
     held = [next(batches)]  # short runs share a row group
     size = held[0].nbytes
-    with path.open("wb") as file, parquet.ParquetWriter(file, held[0].schema) as writer:
+    schema = held[0].schema
+    repeating = [field.name for field in schema if field.type != arrow.float32()]  # observations seldom do
+    with (
+        path.open("wb") as file,
+        parquet.ParquetWriter(file, schema, use_dictionary=repeating) as writer,
+        Backlog() as backlog,
+    ):
         for batch in batches:
             if size > _ROW_GROUP_BYTES:
-                writer.write_table(arrow.Table.from_batches(held))
+                backlog.finish()
+                backlog.add(writer.write_table, arrow.Table.from_batches(held))
                 held = []
                 size = 0
             held.append(batch)
             size += batch.nbytes
+        backlog.finish()
         writer.write_table(arrow.Table.from_batches(held))

@@ -50,14 +50,15 @@ class PluginRef:
 
 
 @functools.cache
-def _scan() -> Any:
-    return importlib.metadata.entry_points()
+def _scan() -> dict[str, list[importlib.metadata.EntryPoint]]:
+    entries = importlib.metadata.entry_points()
+    return {role: sorted(entries.select(group=group), key=lambda entry: entry.name) for role, group in GROUPS.items()}
 
 
 def installed(role: str, again: bool = False) -> list[importlib.metadata.EntryPoint]:
     if again:
         _scan.cache_clear()
-    return sorted(_scan().select(group=GROUPS[role]), key=lambda entry: entry.name)
+    return _scan()[role]
 
 
 @functools.cache

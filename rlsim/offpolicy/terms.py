@@ -134,7 +134,8 @@ class _LookingBack:
     def shares(self, steps: Array, results: Array) -> Array | float:
         """1 / √(the ratio's expected square), which evens out the variance. All runs and contexts get the same."""
         spreads = results[:, weights.SPREAD] if self._listed else results[:, weights.RATIO] ** 2
-        self._spreads += spreads.sum(), len(spreads)
+        with np.errstate(over="ignore"):  # a probability may be as small as a float can be
+            self._spreads += spreads.sum(), len(spreads)
         if not self._exact:
             return float(self._variance**-0.5)
         _, ticks, runs = np.unique(steps, return_inverse=True, return_counts=True)

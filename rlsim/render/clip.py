@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import attrs
@@ -152,17 +152,24 @@ class Clip:
                     functools.partial(states.after, count),
                 )
 
-    def scenes(self, frames: list[Frame]) -> Iterator[Scene]:
-        """The environment's own picture of each of some frames, or else a plot of what was observed."""
+    def drawings(self, frames: list[Frame]) -> Iterator[Callable[[], Scene]]:
+        """For each frame, what gives the environment's own picture, or else a plot of what was observed."""
         recording = self.recording
         traces = Traces(recording.problem, self.transitions)
-        drawing = environment_with(recording, "draw", self.steps[0]) is not None
-        for frame, moment in zip(frames, self._moments(frames), strict=True):
+        has_picture = environment_with(recording, "draw", self.steps[0]) is not None
+
+        def draw(frame: Frame, moment: Moment) -> Scene:
+            nonlocal has_picture
             scene = None
-            if drawing:
+            if has_picture:
                 with blaming_environment(recording):
                     scene = recording.experiment.plugins_at(self.steps[frame.step]).environment.draw(moment)
                     if not isinstance(scene, Scene | None):
                         raise TypeError("draw() must return a Scene")
-            drawing = scene is not None
-            yield scene or traces.scene(int(frame.at), moment.observations[-1])
+            has_picture = scene is not None
+            return scene or traces.scene(int(frame.at), moment.observations[-1])
+
+        return (functools.partial(draw, *pair) for pair in zip(frames, self._moments(frames), strict=True))
+
+    def scenes(self, frames: list[Frame]) -> Iterator[Scene]:
+        return (draw() for draw in self.drawings(frames))

@@ -1,6 +1,7 @@
 """Packs clips for the player in `web/player.js`, within a bound on the page's size."""
 
 import base64
+import functools
 import gzip
 import io
 import json
@@ -20,11 +21,19 @@ _MOST_FRAMES = 1000
 _BYTES = 4_500_000  # for the clips of a page that holds nothing else
 
 
+@functools.lru_cache(32)  # an environment with few states shows the same pictures again and again
+def _serialised_image(mode: str, size: tuple[int, int], pixels: bytes) -> str:
+    paletted(PIL.Image.frombytes(mode, size, pixels)).save(file := io.BytesIO(), "png")
+    return json.dumps(["image", data_address(file.getvalue(), "image/png"), size[0]])
+
+
 def _serialised(mark: Mark | PIL.Image.Image) -> str:
-    if isinstance(mark, Mark):
-        return json.dumps(mark)
-    paletted(mark).save(file := io.BytesIO(), "png")
-    return json.dumps(["image", data_address(file.getvalue(), "image/png"), mark.width])
+    return json.dumps(mark) if isinstance(mark, Mark) else _serialised_image(mark.mode, mark.size, mark.tobytes())
+
+
+def _least_size(text: str) -> float:
+    """In the page. An image is compressed already."""
+    return len(text) / (1.1 if text.startswith('["image"') else 8)
 
 
 def _halved(frames: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -36,24 +45,25 @@ def _frames(clip: Clip, budget: int) -> list[dict[str, Any]]:
     wanted = clip.frames(max(1, math.ceil(len(clip) / _MOST_FRAMES)))
     frames = list[dict[str, Any]]()
     known = dict[str, str]()
-    size = 0
+    size = 0.0
     stride = 1
-    for number, (frame, readout, scene) in enumerate(
-        zip(wanted, readouts(clip, wanted), clip.scenes(wanted), strict=True)
+    for number, (frame, readout, draw) in enumerate(
+        zip(wanted, readouts(clip, wanted), clip.drawings(wanted), strict=True)
     ):
         if number % stride and frame != wanted[-1]:
             continue
+        scene = draw()
         texts = list(map(_serialised, marks(scene)))
-        size += sum(len(text) for text in texts if text not in known)
+        size += sum(_least_size(text) for text in texts if text not in known)
         shown = [known.setdefault(text, text) for text in texts]
         frames.append(
             {"at": frame.at, "height": View.of(scene).height, "seconds": scene.seconds, "marks": shown, **readout}
         )
-        if size > 8 * budget and frame != wanted[-1]:
+        if size > budget and frame != wanted[-1]:
             stride *= 2
             frames = frames[::2]
             known = {text: text for one in frames for text in one["marks"]}
-            size = sum(map(len, known))
+            size = sum(map(_least_size, known))
     return frames
 
 

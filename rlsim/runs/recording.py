@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from rlsim.runs.trained import TrainedPolicy
 
 Source: TypeAlias = str | os.PathLike[str]  # which a Recording is too
+Runs: TypeAlias = int | range | None  # one, some neighbours, or all
 _BLOCK_BYTES = 16 << 20
 
 
@@ -91,15 +92,14 @@ class Recording:
 
     # Picking
 
-    def pick_runs(self, run: int | None) -> range:
-        """One run, or all."""
-        if run is None:
-            return range(self.runs)
+    def pick_runs(self, run: Runs) -> range:
+        if run is None or isinstance(run, range):
+            return range(self.runs) if run is None else range(self.runs)[run.start : run.stop]
         if not 0 <= (run := integer(run, "run")) < self.runs:
             raise InputError(f"There is no run {run}: {self.path} has runs 0 to {self.runs - 1}.")
         return range(run, run + 1)
 
-    def pick_steps(self, steps: slice | range | None, run: int | None = None) -> range:
+    def pick_steps(self, steps: slice | range | None, run: Runs = None) -> range:
         """Those of the steps that a run has, or that any run has."""
         runs = self.pick_runs(run)
         picked = range(int(self.lengths[runs.start : runs.stop].max()))
@@ -116,7 +116,7 @@ class Recording:
         return names
 
     def blocks(
-        self, names: Iterable[str], run: int | None = None, steps: slice | range | None = None
+        self, names: Iterable[str], run: Runs = None, steps: slice | range | None = None
     ) -> Iterator[tuple[range, dict[str, Array]]]:
         """Columns in constant memory: each block's steps, and its arrays of shape (step, run, …).
 
@@ -181,9 +181,9 @@ class Recording:
         counts = (np.bincount(block["run"], minlength=self.runs) for block in self.episode_blocks(["run"]))
         return sum(counts, np.zeros(self.runs, int))
 
-    def episode_spans(self, run: int) -> tuple[Array, Array]:
-        """The first step and the length of each episode of a run: those finished, and then those under way."""
-        table = self.episodes(run, ["start", "length"])
+    def episode_spans(self, run: int, finished: Mapping[str, Array] | None = None) -> tuple[Array, Array]:
+        """The first step and the length of each episode of a run: those `finished`, and then those under way."""
+        table = finished or self.episodes(run, ["start", "length"])
         starts = np.arange(self.envs)
         np.maximum.at(starts, table["start"] % self.envs, table["start"] + table["length"] * self.envs)
         begun = starts[starts < self.lengths[run]]
@@ -193,13 +193,13 @@ class Recording:
         lengths = -((begun - self.lengths[run]) // self.envs)
         return np.concatenate([table["start"], begun]), np.concatenate([table["length"], lengths])
 
-    def episodes(self, run: int | None = None, names: Iterable[str] | None = None) -> dict[str, Array]:
+    def episodes(self, run: Runs = None, names: Iterable[str] | None = None) -> dict[str, Array]:
         """The finished episodes of one run or all, as columns such as "total_reward" and "learning/entropy"."""
         names = list(self.reader.declared(EPISODES) if names is None else names)
         pieces = [self.reader.read(EPISODES, names, range(0))]
         runs = self.pick_runs(run)
         for block in self.episode_blocks([*names, "run"]):
-            rows = slice(None) if run is None else block["run"] == runs.start
+            rows = slice(None) if run is None else (block["run"] >= runs.start) & (block["run"] < runs.stop)
             pieces.append({name: block[name][rows] for name in names})
         return {name: np.concatenate([piece[name] for piece in pieces]) for name in names}
 
@@ -230,7 +230,7 @@ class Recording:
     def latest_totals(self, *names: str) -> tuple[int, list[Array]] | None:
         """The step of the last snapshot, and some of the sums that the engine keeps in it, if it has those."""
         fields = [f"engine/{name}" for name in names]
-        if not self.reader.counts.snapshots or not set(self.reader.names(SNAPSHOTS)) >= set(fields):
+        if not self.reader.counts.snapshots or not all(self.reader.has(SNAPSHOTS.path(name)) for name in fields):
             return None
         index, step = self.reader.snapshot_before(self.steps)
         return step, [rows[0] for rows in self.reader.read(SNAPSHOTS, fields, range(index, index + 1)).values()]

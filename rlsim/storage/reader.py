@@ -1,10 +1,11 @@
 """Reads the committed part of a recording, whether it is closed, live or killed.
 
-The file is open only during each call, so a reader never stands in a writer's way.
+The file is open only for a moment at a time, so a reader never stands in a writer's way.
 """
 
 import bisect
 import contextlib
+import contextvars
 import functools
 import math
 import os
@@ -38,6 +39,8 @@ _TRIES = 4  # a live file can change between two reads of its index
 _THREADED_BYTES = 12 << 20
 _KEPT_BYTES = 48 << 20
 
+_open_file = contextvars.ContextVar[tuple[Any, Any]]("open_file", default=(None, None))
+
 
 class Reader:
     """A recording as it was committed when this was made. Committed rows never change.
@@ -69,7 +72,20 @@ class Reader:
         return contents.header, contents.counts, contents.unclosed
 
     @contextlib.contextmanager
+    def kept_open(self) -> Iterator[None]:
+        """For several small reads in this thread, as opening takes longer than one. A live file is not kept."""
+        with contextlib.ExitStack() as stack:
+            if not self.unclosed:
+                with contextlib.suppress(*_HDF5_ERRORS):  # the reads will say what is wrong
+                    stack.callback(_open_file.reset, _open_file.set((self, stack.enter_context(self._opened()))))
+            yield
+
+    @contextlib.contextmanager
     def _opened(self) -> Iterator[Any]:
+        reader, file = _open_file.get()
+        if reader is self:
+            yield file
+            return
         superblock = read_superblock(self._location)
         status = self._location.stat()
         if superblock.foreign_writer:
@@ -95,10 +111,16 @@ class Reader:
 
     def _checked(self, path: str) -> tuple[Dataset, tuple[int, ...]]:
         if path not in self._contents.checked:
-            if path not in self._contents.fixed and path not in self.paths:
+            if not self.has(path):
                 raise unknown("dataset", path, self.paths)
             self.with_file(lambda file: self._contents.open(file, path))
         return self._contents.checked[path]
+
+    def has(self, path: str) -> bool:
+        """Unlike `paths`, this does not list the file."""
+        if path in self._contents.fixed or path in self._contents.checked:
+            return True
+        return self.with_file(lambda file: self._contents.has(file, path))
 
     def dataset(self, path: str) -> Dataset:
         return self._contents.fixed.get(path) or self._checked(path)[0]

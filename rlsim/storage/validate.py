@@ -117,6 +117,16 @@ class Contents:
             self._paths = [*self.fixed, *own]
         return self._paths
 
+    def has(self, file: Any, path: str) -> bool:
+        """Whether there is such a dataset of the plugins' own."""
+        if self._paths is not None or not path.startswith(_PLUGINS_OWN):
+            return path in (self._paths or ())
+        try:
+            _open(file, path)
+        except (KeyError, RuntimeError, ValueError):
+            return path in self.paths(file)
+        return True
+
     def _require_shape(self, declared: Dataset, found: Any) -> None:
         row = declared.row(self.header.runs)
         rows = self.counts.rows(declared.table, self.header)

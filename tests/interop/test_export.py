@@ -50,6 +50,17 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(table_export, "_ROW_GROUP_BYTES", 2000)
 
 
+@pytest.mark.parametrize("keep", ["steps", "summary"])
+@pytest.mark.parametrize("picked", [{}, {"episode": "best"}, {"steps": slice(7, 50)}])
+def test_runs_that_are_read_together_give_what_each_gives_alone(keep, picked, monkeypatch):
+    recording = rlsim.run("cartpole", "random", runs=7, envs=3, episodes=6, seed=0, keep=keep)
+    assert len(set(recording.lengths)) > 1
+    for size in 0, 12_000, 10**9:
+        monkeypatch.setattr("rlsim.interop.selection._GROUP_BYTES", size)
+        rlsim.export(recording, f"{size}.csv", **picked)
+        assert Path(f"{size}.csv").read_text() == Path("0.csv").read_text()
+
+
 @pytest.mark.parametrize("out", ["a.csv", "a.parquet"])
 def test_a_table_equals_the_file_exactly(out, small_blocks):
     recording = tiny(runs=3, episodes=4, steps=None)
