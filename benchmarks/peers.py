@@ -84,12 +84,17 @@ def small():
     imports = median_of(lambda: seconds(subprocess.run, [sys.executable, "-c", "import numpy, h5py, numba"]), 9)
     rlsim("run throw ucb --steps 1M -o a.h5 --force")
     rlsim("run cartpole pg -o b.h5 --force")
-    lines = {"--help": 0.5, "list": 1, "info a.h5": 1, "info b.h5": 1, "run throw ucb --steps 1M -o a.h5 --force": 4}
-    for line, goal in lines.items():
+    rlsim("run throw ucb --steps 100k --runs 10 -o c.h5 --force")
+    lines = {
+        "--help`": ("--help", 0.5),
+        "list`": ("list", 1),
+        "info` of a bandit": ("info a.h5", 1),
+        "info` of a bandit with 10 runs": ("info c.h5", 1),
+        "info` of CartPole": ("info b.h5", 1),
+        "run throw ucb --steps 1M`": ("run throw ucb --steps 1M -o a.h5 --force", 4),
+    }
+    for name, (line, goal) in lines.items():
         took = median_of(lambda: seconds(rlsim, line), 9)  # noqa: B023
-        name = {"info a.h5": "info` of a bandit", "info b.h5": "info` of CartPole"}.get(
-            line, line.partition(" -o")[0] + "`"
-        )
         yield (
             f"`rlsim {name}",
             f"{took:.2f} s",

@@ -4,7 +4,6 @@ import collections
 import contextlib
 import functools
 import math
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +16,7 @@ from rlsim.analysis.returns import WINDOW, final_returns
 from rlsim.analysis.summary import Summary, reward_rates, summarize
 from rlsim.contract.errors import InputError, unknown
 from rlsim.loading.values import as_typed, convert
+from rlsim.runs.processes import mapper
 from rlsim.runs.recording import Recording, Source
 
 _FILES_A_WORKER = 300  # that make it worth starting one
@@ -84,13 +84,8 @@ def _damaged(file: Path, error: InputError) -> Listed:
 
 
 def _rows(files: list[Path], wanted: Mapping[str, Any]) -> list[Listed]:
-    row = functools.partial(_row, wanted)
-    if (workers := min(os.cpu_count() or 1, 4, len(files) // _FILES_A_WORKER)) < 2:
-        return list(map(row, files))
-    import loky  # h5py works on one file at a time in a process
-
-    with loky.ProcessPoolExecutor(workers) as pool:
-        return list(pool.map(row, files, chunksize=50))
+    with mapper(len(files) // _FILES_A_WORKER, chunksize=50) as mapped:
+        return list(mapped(functools.partial(_row, wanted), files))
 
 
 def _differing(rows: list[Listed]) -> dict[str, str]:

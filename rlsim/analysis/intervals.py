@@ -8,6 +8,8 @@ import numpy as np
 
 from rlsim.contract.spaces import Array
 
+_Z = 1.959963984540054  # the normal quantile at 97.5%
+
 
 @attrs.frozen
 class Interval:
@@ -62,19 +64,26 @@ class Moments(NamedTuple):
         return Interval(float(self.mean), *map(float, self.bounds()))
 
 
+def student_quantile(freedom: Array) -> Any:
+    """At 97.5%. For a large sample, Fisher's series is right to 1e-11, and saves importing SciPy: half of `info`."""
+    if np.all(freedom >= 10_000):
+        return _Z + (_Z**3 + _Z) / (4 * freedom) + (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / (96 * freedom**2)
+    from scipy.special import stdtrit
+
+    return stdtrit(freedom, 0.975)
+
+
 def student_bounds(mean: Any, variance: Any, third: Any, freedom: Any) -> tuple[Any, Any]:
     """The 95% interval of any mean, from its variance and third cumulant. Takes arrays too.
 
     Student's t interval falls short on the side of a long tail, as regret often has. So where the skewness is above 1
     and above twice its standard error, that end moves out by the first term of Cornish and Fisher's expansion.
     """
-    if np.all(np.isnan(variance)):  # saves importing SciPy for one run
+    if np.all(np.isnan(variance)):  # one run
         return mean + variance, mean + variance
-    from scipy.special import stdtrit
-
     with np.errstate(all="ignore"):
         error = np.sqrt(variance)
-        quantile = stdtrit(np.asarray(freedom, np.float64), 0.975)
+        quantile = student_quantile(np.asarray(freedom, np.float64))
         skewed = np.abs(third) * np.sqrt(freedom + 1) > np.maximum(1, 2 * np.sqrt(np.divide(6, freedom + 1))) * error**3
         shift = np.where(skewed, np.divide(third, variance) * (2 * quantile**2 + 1) / 6, 0.0)
     return mean - quantile * error + np.minimum(shift, 0), mean + quantile * error + np.maximum(shift, 0)
@@ -86,7 +95,7 @@ def mean_interval(samples: Array) -> Interval:
 
 def wilson_bounds(count: Any, share: Any) -> tuple[Any, Any]:
     """The 95% interval of a share. Student's would have no width after a few equal rewards."""
-    weight = 1.959964**2 / np.maximum(count, 1)
+    weight = _Z**2 / np.maximum(count, 1)
     centre = share + weight / 2
     half = np.sqrt(weight * share * (1 - share) + weight**2 / 4)
     return (centre - half) / (1 + weight), (centre + half) / (1 + weight)

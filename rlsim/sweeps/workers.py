@@ -17,8 +17,8 @@ from typing import Any, TypeAlias
 import loky  # unlike multiprocessing, it does not run the user's script again in each worker
 
 from rlsim.contract.errors import InputError, import_extra, logger
+from rlsim.runs.worker_init import init_worker
 from rlsim.sweeps.cells import Cell, Result, Task, attempt_elsewhere
-from rlsim.sweeps.worker_init import init_worker
 
 Start: TypeAlias = Callable[[Cell, Callable[[Result], None]], None]
 

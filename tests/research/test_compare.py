@@ -9,7 +9,7 @@ from support import cli, cli_json
 import rlsim
 from rlsim import InputError
 from rlsim.analysis.comparison import score
-from rlsim.analysis.intervals import mean_interval
+from rlsim.analysis.intervals import mean_interval, student_quantile
 from rlsim.analysis.statistics import chance_of_beating, interquartile_mean, paired_gap, unpaired_gap
 
 MEANS = [0.0, 0.5, 1.0]
@@ -146,3 +146,8 @@ def test_a_sweep_is_plotted_against_its_setting():
     assert float(point["mean"]) == pytest.approx(rlsim.open("s/throw-random_angle_step=10.h5")["regret"].sum() / 3)
     with pytest.raises(InputError, match="Did you mean 'epsilon'"):
         rlsim.plot("sweep", sweep, name="epsilo")
+
+
+@pytest.mark.parametrize("freedom", [1, 9_999, 10_000, 1e6, 1e12])
+def test_student_s_quantile_is_scipy_s_on_both_sides_of_its_shortcut(freedom):
+    assert student_quantile(np.float64(freedom)) == pytest.approx(stats.t.ppf(0.975, freedom), abs=1e-11)

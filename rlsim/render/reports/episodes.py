@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import attrs
 
 from rlsim.contract.errors import InputError, RunError
-from rlsim.render.chart import PlotRequest
 from rlsim.render.clip import Clip, spread
 from rlsim.render.reports import figures
 from rlsim.render.viewer import Reel, pack
@@ -39,16 +38,18 @@ def _side_by_side(owner: str, columns: list[list[str]]) -> Iterator[Reel]:
         yield Reel(owner, name, [clips[round(share * (len(clips) - 1))] for clips in columns if clips])
 
 
-def reels(watched: PlotRequest, left_out: list[str]) -> list[Reel]:
-    """The best two are owned by "", and each of the others by its place in the ranking."""
-    counts = [5 if place < _SIDE_BY_SIDE else 2 for place in range(len(watched.recordings))]
-    columns = []
-    for (recording, label), count in zip(watched, counts, strict=True):
-        try:
-            columns.append([pack(clip, _BYTES // sum(counts)) for clip in _clips(recording, label, count, left_out)])
-        except (InputError, RunError) as error:
-            columns.append([])
-            left_out.append(f"The episodes of {label}: {error}")
+def clips_of(recording: Recording, label: str, place: int, places: int, left_out: list[str]) -> list[str]:
+    """Packed, for the recording that has a place among so many."""
+    counts = [5 if one < _SIDE_BY_SIDE else 2 for one in range(places)]
+    try:
+        return [pack(clip, _BYTES // sum(counts)) for clip in _clips(recording, label, counts[place], left_out)]
+    except (InputError, RunError) as error:
+        left_out.append(f"The episodes of {label}: {error}")
+        return []
+
+
+def reels(columns: list[list[str]]) -> list[Reel]:
+    """From each recording's clips. The best two are owned by "", and each of the others by its place in the ranking."""
     found = list(_side_by_side("", columns[:_SIDE_BY_SIDE]))
     for place in range(_SIDE_BY_SIDE, len(columns)):
         found += _side_by_side(str(place), [columns[place]])

@@ -2,7 +2,7 @@
 
 import io
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import attrs
@@ -32,14 +32,30 @@ def _svg(kind: str, request: PlotRequest, width: float, number: int) -> str:
     return "<svg" + file.getvalue().partition("<svg")[2]
 
 
+def fitting(groups: Iterable[list[dict[str, Any]]], left_out: list[str]) -> Iterator[list[dict[str, Any]]]:
+    """Each group of plots, without those for which the earlier ones leave no room."""
+    room = _BYTES
+    for plots in groups:
+        kept = []
+        for plot in plots:
+            if (size := sum(map(len, plot["svgs"]))) <= room:
+                room -= size
+                kept.append(plot)
+            else:
+                kind = plot["kind"]
+                left_out.append(
+                    f"Some plots of the kind {kind}, to keep this page small. `rlsim plot {kind}` draws them."
+                )
+        yield kept
+
+
 @attrs.define
 class Figures:
     """`everyone` has the recordings from the best down. What is not drawn is added to `left_out`."""
 
     everyone: PlotRequest
     left_out: list[str]
-    _budget: int = _BYTES
-    _numbers: Iterator[int] = attrs.field(factory=lambda: itertools.count(1))
+    _numbers: Iterator[int] = attrs.field(factory=lambda: itertools.count(1))  # no two plots of a page share one
 
     def _draw(self, kind: str, request: PlotRequest, leading: bool = False) -> Iterator[dict[str, Any]]:
         if objection(kind, request.recordings):
@@ -49,12 +65,6 @@ class Figures:
         except (InputError, RunError) as error:
             self.left_out += [f"The plot {kind}: {error}"] if kind != "sweep" else []  # most sets of files are no sweep
             return
-        if (size := sum(map(len, svgs))) > self._budget:
-            self.left_out.append(
-                f"Some plots of the kind {kind}, to keep this page small. `rlsim plot {kind}` draws them."
-            )
-            return
-        self._budget -= size
         caption = "How random the policy was as each episode ended." if request.name else str(module_of(kind).__doc__)
         yield {"kind": kind, "caption": caption.splitlines()[0], "svgs": svgs}
 

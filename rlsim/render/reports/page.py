@@ -15,7 +15,8 @@ from rlsim.render.chart import HUES, PlotRequest, style_of
 from rlsim.render.reports import answer
 from rlsim.render.reports.commands import commands
 from rlsim.render.reports.episodes import reels
-from rlsim.render.reports.figures import Figures
+from rlsim.render.reports.figures import Figures, fitting
+from rlsim.render.reports.illustrations import illustrations
 from rlsim.runs.recording import Recording
 
 _MOST_FILES = 200
@@ -80,15 +81,18 @@ def contents(recordings: Sequence[Recording], options: ReportOptions) -> dict[st
         ranked, order, measure=options.measure, better=options.better, styles=list(range(len(order)))
     )
     left_out = [f"Plots and episodes of all but the best {_MOST_ILLUSTRATED}."] * (len(order) > _MOST_ILLUSTRATED)
-    figures = Figures(everyone, left_out)
-    shared = list(figures.shared())
+    with illustrations(everyone.of(ranked[:_MOST_ILLUSTRATED])) as under_way:
+        shared = list(Figures(everyone, left_out).shared())
+        drawn = list(under_way)
+    shared, *own = fitting([shared, *(one.plots for one in drawn)], left_out)
+    left_out += [note for one in drawn for note in one.left_out]
     details = [
         about(recording, label)
         | {
             "findings": _findings(recording),
             "colour": style_of(place)["color"],
             "dashed": place >= len(HUES),
-            "plots": list(figures.own(recording)) if place < _MOST_ILLUSTRATED else [],
+            "plots": own[place] if place < len(own) else [],
             "commands": commands(recording),
             "provenance": recording.header.provenance,
         }
@@ -101,6 +105,6 @@ def contents(recordings: Sequence[Recording], options: ReportOptions) -> dict[st
         "explanation": list(answer.explanation(comparison)) if comparison else [],
         "plots": shared,
         "recordings": details,
-        "reels": reels(everyone.of(ranked[:_MOST_ILLUSTRATED]), left_out),
+        "reels": reels([one.clips for one in drawn]),
         "left_out": list(dict.fromkeys(_FOLDERS.sub("", note) for note in left_out)),  # a report is for others
     }

@@ -9,7 +9,7 @@ import psutil
 
 
 def init_worker(parent: int) -> None:
-    """Leave Ctrl-C to the sweep's process, and end with that process even if it is killed."""
+    """Leave Ctrl-C to the parent's process, and end with that process even if it is killed."""
 
     def watch() -> None:
         with contextlib.suppress(psutil.NoSuchProcess):
