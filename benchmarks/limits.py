@@ -7,6 +7,7 @@ Each loop is written for its one job. It checks nothing, has no plugins, and pay
 
 import math
 import os
+import statistics
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -36,7 +37,7 @@ def on_all_cores(function, *arguments):
 
 
 def row(work, bare, allowed, peer, goal):
-    return work, bare, f"{allowed:,.0f} steps/s", f"{allowed / peer:.2g}×", f"{goal}×"
+    return work, bare, f"{float(f'{allowed:.3g}'):,.0f} steps/s", f"{allowed / peer:.2g}×", f"{goal}×"
 
 
 # CartPole
@@ -106,9 +107,9 @@ def packing(recording, table_name):
     return median_of(lambda: seconds(pack, varying), 5) / recording.lengths.sum()
 
 
-def write(size):
+def write(name, size):
     piece = os.urandom(4 << 20)
-    with Path("raw").open("wb", buffering=0) as file:
+    with Path(name).open("wb", buffering=0) as file:
         for _ in range(size // len(piece)):
             file.write(piece)
 
@@ -119,17 +120,19 @@ def cartpole():
     recording = rlsim.run("cartpole", "random", runs=1024, steps=10_000, seed=0, out="a.h5", force=True)
     steps = 1024 * 100_000
 
-    def write_anew():
-        Path("raw").unlink(missing_ok=True)
-        return seconds(write, 10 * recording.path.stat().st_size)
+    def writing_time(name):
+        Path(name).unlink(missing_ok=True)
+        return seconds(write, name, 10 * recording.path.stat().st_size) / steps
 
-    writing = median_of(write_anew, 5) / steps
-    Path("raw").unlink()
+    into_unused = statistics.median(writing_time(f"raw{index}") for index in range(3))
+    writing = median_of(lambda: writing_time("raw0"), 5)
+    for index in range(3):
+        Path(f"raw{index}").unlink()
     summary = on_all_cores(bare_cartpole, 100_000) / (100_000 * LANES) + packing(recording, "episodes/")
     recorded = min(CORES / (summary + packing(recording, "steps/") + writing), 1 / writing)
     bare = "the physics, the draws, deflate and checksums"
-    yield row("`cartpole random`, recorded", "only writing so many bytes", 1 / writing, peer, 2.5)
-    yield row("the same", f"that, {bare}", recorded, peer, 2.5)
+    yield row("`cartpole random`, recorded", "only writing, into unused memory", 1 / into_unused, peer, 2.5)
+    yield row("the same", f"writing into memory that was just freed, {bare}", recorded, peer, 2.5)
     yield row("the same, against gymnax with h5py", "the same", recorded, with_h5py, 4)
     yield row("`--keep summary`", bare, CORES / summary, peer, 8)
 
