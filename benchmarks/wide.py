@@ -87,7 +87,7 @@ def pairings():
                 with contextlib.suppress(rlsim.InputError):  # the pairing is refused
                     record(environment, learner, 1, runs=8)
                     steps = 20
-                    while seconds(record, environment, learner, 10 * steps, runs=8) < 0.1:
+                    while seconds(record, environment, learner, 10 * steps, runs=8) < 0.2:
                         steps *= 4
                     yield scaled(f"`{environment} {learner}`, 8 runs", environment, learner, steps, runs=8)
 

@@ -21,6 +21,8 @@ RAW, DEFLATED = 1, 0  # HDF5's filter masks
 _TRAILER = struct.Struct("<II")  # bytes in use, and their CRC
 _BLOCK = 0xFFFF  # the longest stored block of a deflate stream
 _SAMPLE = 4096
+_LARGEST_KEPT = 4 << 20
+_DAMAGED = "a chunk fails its checksum"
 
 
 def corners(box: Sequence[range], chunk: Sequence[int]) -> Iterator[tuple[int, ...]]:
@@ -91,6 +93,20 @@ def lengthened(stream: Any) -> bytes:
     return b"".join([stream[:2], b"\x00\x00\x00\xff\xff", stream[2:]])
 
 
+def _inflate(stream: bytes, size: int) -> bytes:
+    inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)  # allocates its output once
+    try:
+        data: bytes = inflater.decompress(stream, size + 1)  # bounded, whatever the stream claims
+    except isal_zlib.error as error:
+        raise ValueError(_DAMAGED) from error
+    if not inflater.eof or len(data) != size:
+        raise ValueError(_DAMAGED)
+    return data
+
+
+_inflate_once = functools.lru_cache(4)(_inflate)  # for what is all one value, and so comes again and again
+
+
 def decode(data: bytes, shape: tuple[int, ...], dtype: Any, rows: int) -> Array:
     """A chunk of which the first `rows` rows are known to be as written. Raises `ValueError` otherwise.
 
@@ -98,16 +114,10 @@ def decode(data: bytes, shape: tuple[int, ...], dtype: Any, rows: int) -> Array:
     writer's process it is the one from before the latest write.
     """
     size = math.prod(shape) * dtype.itemsize
-    if len(data) == size:
-        used, checksum = _TRAILER.unpack(data[-_TRAILER.size :].rjust(_TRAILER.size, b"\0"))
-        whole = used >= size // shape[0] * rows and isal_zlib.crc32(memoryview(data)[:used]) == checksum
+    if len(data) != size:
+        data = (_inflate_once if 100 * len(data) < size <= _LARGEST_KEPT else _inflate)(data, size)
     else:
-        inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)  # allocates its output once
-        try:
-            data = inflater.decompress(data, size + 1)  # bounded, whatever the stream claims
-        except isal_zlib.error as error:
-            raise ValueError("a chunk fails its checksum") from error
-        whole = inflater.eof
-    if not whole or len(data) != size:
-        raise ValueError("a chunk fails its checksum")
+        used, checksum = _TRAILER.unpack(data[-_TRAILER.size :].rjust(_TRAILER.size, b"\0"))
+        if used < size // shape[0] * rows or isal_zlib.crc32(memoryview(data)[:used]) != checksum:
+            raise ValueError(_DAMAGED)
     return np.frombuffer(data, dtype).reshape(shape)

@@ -13,7 +13,7 @@ import numpy as np
 
 from rlsim import AUTO, Array, Auto, InputError, Policy, Rng, hookimpl, setting
 from rlsim.math import exp, log, sqrt
-from rlsim.parts import count_allowed
+from rlsim.parts import count_allowed, total_of
 
 
 class Totals(NamedTuple):
@@ -61,12 +61,11 @@ class Exp3(Policy):
         least = np.where(allowed != 0, losses, math.inf).min()
         eta = self.eta(memory)
         weights = np.zeros(len(losses))
-        total = 0.0
         for action, loss in enumerate(losses):
-            if allowed[action]:
-                weights[action] = exp(-eta * (loss - least))
-                total += weights[action]
-        return np.asarray((1 - self.epsilon) / total * weights + self.epsilon / count_allowed(allowed) * allowed)
+            weights[action] = exp(-eta * (loss - least)) if allowed[action] else 0.0
+        return np.asarray(
+            (1 - self.epsilon) / total_of(weights) * weights + self.epsilon / count_allowed(allowed) * allowed
+        )
 
     def learn_weighted(self, memory: Totals, action: int, reward: float, weight: float) -> Totals:
         memory.plays[action] += weight
