@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from rlsim.cli.output import number, print_table, say
+from rlsim.contract.spaces import Discrete, element_names
 from rlsim.runs.picking import pick_span
 from rlsim.runs.streaming import transition_blocks
 
@@ -20,7 +21,6 @@ def steps_as_data(recording: "Recording", run: int, episode: int | str | None, s
 
 
 def print_steps(recording: "Recording", run: int, episode: int | str | None, steps: slice | None) -> None:
-    from rlsim.contract.spaces import Discrete, element_names
 
     problem = recording.problem
     (which, rows) = pick_span(recording, run, episode, steps, _LATEST)

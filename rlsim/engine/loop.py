@@ -246,8 +246,6 @@ class BatchLoop:
         for entry in range(len(allowed)):
             allowed[entry] = bool(self.environment.allowed(state, entry))
         keep(self.states, self.state_row(lane), state, "environment")
-        if not self.steps.terminated[lane] and not self.action_bounds.mask.leaves_a_choice(allowed):
-            raise ContractError("it allows no action, but the episode has not terminated", allowed)
 
     # The engine's own stages.
 
@@ -256,6 +254,10 @@ class BatchLoop:
         if not round_observations(self.observation_limits, self.steps.next_observation, lanes.recorded_observation):
             for lane in range(len(lanes.key)):
                 self.validate_observation(lane)
+        if self.restricted:
+            for lane in range(len(lanes.key)):
+                if lanes.playing[lane]:
+                    self.validate_mask(lane)
 
     def validate_first_observations(self) -> None:
         lanes = self.lanes
@@ -265,6 +267,14 @@ class BatchLoop:
                 self.observation_limits, observation, lanes.recorded_observation[lane : lane + 1]
             ):
                 self.validate_observation(lane)
+            if self.restricted:
+                self.validate_mask(lane)
+
+    def validate_mask(self, lane: int) -> None:
+        self.cursor[LANE] = lane
+        allowed = self.steps.next_allowed[lane]
+        if not self.steps.terminated[lane] and not self.action_bounds.mask.leaves_a_choice(allowed):
+            raise ContractError("it allows no action, but the episode has not terminated", allowed)
 
     def validate_observation(self, lane: int) -> None:
         self.cursor[LANE] = lane

@@ -58,7 +58,9 @@ class MaskReader:
 
     def read(self, observation: Any, info: dict[str, Any]) -> list[Any]:
         """A true or false value for each entry of `allowed`."""
-        entries: list[Any] = _entries(self._space, self.find(observation, info)).tolist()
+        mask = self.find(observation, info)
+        is_plain = type(mask) is np.ndarray and mask.shape == (self.size,)  # and so needs no sorting out
+        entries: list[Any] = (mask if is_plain else _entries(self._space, mask)).tolist()
         if len(entries) != self.size:
             raise InputError(
                 f"the action mask has {len(entries):,} entries, where {self._space} needs {self.size:,}: one for each "

@@ -6,7 +6,6 @@ import click
 import rlsim
 from rlsim.cli import options
 from rlsim.cli.output import print_json, say
-from rlsim.cli.steps_table import print_steps, steps_as_data
 
 
 @click.command("replay")
@@ -34,6 +33,8 @@ def command(
 
     By default it is the last one; where episodes never end, it is the last 20 steps, or with -o the last 200.
     """
+    from rlsim.cli.steps_table import print_steps, steps_as_data  # imports NumPy, which --help does without
+
     recordings = [rlsim.open(path, plugins=plugins) for path in (file, other) if path]
     if out:
         rlsim.replay(*recordings, out=out, label=label, force=force, **which)
