@@ -38,6 +38,7 @@ lint: .venv/.$(EXTRAS)
 bench: .venv-bench/.ready
 	.venv-bench/bin/python -m compileall -q rlsim plugins
 	.venv-bench/bin/python benchmarks/peers.py
+	.venv-bench/bin/python benchmarks/limits.py
 
 # The peers get their own environment, as they constrain the versions of libraries.
 .venv-bench/.ready: pyproject.toml

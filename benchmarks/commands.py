@@ -27,7 +27,7 @@ from rlsim.render.plots import KINDS
 from rlsim.runs.picking import pick_span
 
 RUNS = 4
-# Every environment and every learner, with the steps of a run at 1×, and settings.
+# Every environment, policy and learning agent, with the steps of a run at 1×, and settings.
 RECORDINGS = {
     "cartpole pg": (25_000, {}),
     "cartpole dqn": (200, {"evaluate_every": 2000}),

@@ -1,6 +1,6 @@
 """Times `rlsim.run` and `rlsim.verify` on shapes that nothing was tuned for, each at three sizes.
 
-    python benchmarks/wide.py          everything; about twenty minutes
+    python benchmarks/wide.py          everything; about a quarter of an hour
     python benchmarks/wide.py shapes   only some of: shapes, pairings, tiny
 
 Time must grow no faster than the job. "Growth" is the time at 100× over ten times that at 10×, so 1 is linear.
