@@ -30,7 +30,7 @@ RUNS = 4
 # Every environment, policy and learning agent, with the steps of a run at 1×, and settings.
 RECORDINGS = {
     "cartpole pg": (25_000, {}),
-    "cartpole dqn": (200, {"evaluate_every": 2000}),
+    "cartpole dqn": (200, {"evaluate_every": 200}),
     "acrobot ppo": (2500, {}),
     "pendulum sac": (50, {}),
     "mountain-car sarsa": (10_000, {}),
@@ -93,6 +93,7 @@ def uses_of(pairing, size):
         "info": use("info a.h5", rlsim.info, "a.h5"),
         "replay": use("replay a.h5", last_steps, "a.h5"),
         "replay -o": use("replay a.h5", rlsim.replay, "a.h5", out="a.html"),
+        "replay -o .gif": use("replay a.h5", rlsim.replay, "a.h5", out="a.gif"),
         "explain": use(f"explain a.h5 --step {late}", rlsim.explain, "a.h5", late),
         "verify": use("verify a.h5", rlsim.verify, "a.h5"),
         "fork": use(f"fork a.h5 --at {late}", rlsim.fork, "a.h5", at=late, out="b.h5"),
@@ -107,12 +108,14 @@ def uses_of(pairing, size):
         ),
         "recover": use("recover b.h5", rlsim.recover, "b.h5"),
         **plots,
+        "plot column": use("plot column a.h5 --name reward", rlsim.plot, "column", "a.h5", name="reward", out="a.png"),
         "report": use("report a.h5", rlsim.report, "a.h5", out="a.html"),
         "evaluate": use("evaluate a.h5 --policy random", rlsim.evaluate, "a.h5", "random"),
         "learn": use(
             f"learn a.h5 {learner} --run 0 --passes 1", rlsim.learn, "a.h5", learner, run=0, passes=1, out="b.h5"
         ),
         "export": use("export a.h5", rlsim.export, "a.h5", out="a.parquet"),
+        "export, one run as CSV": use("export a.h5 --run 0", rlsim.export, "a.h5", run=0, out="a.csv"),
         "export policy": use("export a.h5 --run 0", rlsim.export, "a.h5", run=0, out="a.onnx"),
     }
 
@@ -151,6 +154,7 @@ def other_uses(size):
             before=clear,
         ),
         "report, 2 cells": use("report cells", rlsim.report, "cells", out="a.html"),
+        "plot sweep, 2 cells": use("plot sweep cells", rlsim.plot, "sweep", "cells", out="a.png"),
         "check, 60 steps": use(f"check cartpole --steps {60 * size}", rlsim.check, "cartpole", steps=60 * size),
     }
 

@@ -1,15 +1,18 @@
 """A recording as a table with one row a step, in CSV or Parquet."""
 
-import csv
 import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pyarrow as arrow
+from pyarrow import compute, parquet
 
 from rlsim.contract.errors import InputError
 from rlsim.contract.problem import Problem
 from rlsim.contract.spaces import Array, Box, Discrete, Space, element_names, leaves
+from rlsim.interop.spreadsheets import as_text
 from rlsim.runs.transitions import Transitions
 from rlsim.storage.backlog import Backlog
 from rlsim.storage.columns import split
@@ -17,9 +20,8 @@ from rlsim.storage.columns import split
 Table = dict[str, Array]
 
 _MOST_COLUMNS = 1024  # for one array; a larger one, such as an image, is a single column of lists
-_CSV_CELLS = 1 << 17  # that are Python objects at one time
+_CSV_CELLS = 1 << 20  # that are held as text at one time
 _ROW_GROUP_BYTES = 16 << 20
-_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 def _elements(name: str, suffixes: Iterable[object], values: Array) -> Iterator[tuple[str, Array]]:
@@ -76,16 +78,26 @@ def table(problem: Problem, block: Transitions, episodes: Array, envs: int) -> T
     return named
 
 
-def as_text(label: str) -> str:
-    """Spreadsheets take a leading apostrophe to mean text. Labels that have one get another, so this can be undone."""
-    return f"'{label}" if label.lstrip().startswith(_FORMULA_STARTS) or label.startswith(("'", "\t", "\r")) else label
+def _quoted(text: str) -> str:
+    """Text always is, so that no choice of separator can split a formula off a label."""
+    return '"' + text.replace('"', '""') + '"'
 
 
-def _cells(values: Array) -> list[object]:
+def _cells(values: Array) -> Any:
     if values.dtype == object:
-        return list(map(as_text, values))
+        labels = arrow.array(values).dictionary_encode()
+        return arrow.array([_quoted(as_text(label)) for label in labels.dictionary.to_pylist()]).take(labels.indices)
+    if values.dtype.kind != "f":
+        return arrow.array(values.astype(np.uint8) if values.dtype == bool else values).cast(arrow.string())
     # A float32 is written as the float64 that it equals, so it reads back exactly as either.
-    return list((values.astype(np.uint8) if values.dtype == bool else values).tolist())
+    texts = arrow.array(values.astype(np.float64)).cast(arrow.string())
+    like_integers = compute.ascii_is_decimal(compute.ascii_ltrim(texts, "-"))
+    return compute.binary_join_element_wise(texts, compute.if_else(like_integers, ".0", ""), "")
+
+
+def _lines(columns: Iterable[Array]) -> Any:
+    rows = compute.binary_join_element_wise(*map(_cells, columns), ",")
+    return compute.binary_join(arrow.ListArray.from_arrays([0, len(rows)], rows), "\n")[0].as_buffer()
 
 
 def write_csv(path: Path, tables: Iterator[Table]) -> None:
@@ -94,19 +106,14 @@ def write_csv(path: Path, tables: Iterator[Table]) -> None:
         if values.ndim > 1:
             raise InputError(f"{name} has {values.shape[1]:,} numbers a step, too many for CSV. Export to .parquet.")
     height = max(1, _CSV_CELLS // len(first))
-    with path.open("w", encoding="utf-8", newline="") as file:
-        # Text is always quoted, so that no choice of separator can split a formula off a label.
-        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-        writer.writerow(first)
+    with path.open("wb") as file:
+        file.writelines([",".join(map(_quoted, first)).encode(), b"\n"])
         for one in itertools.chain([first], tables):
             for top in range(0, len(one["step"]), height):
-                writer.writerows(zip(*(_cells(values[top : top + height]) for values in one.values()), strict=True))
+                file.writelines([_lines(values[top : top + height] for values in one.values()), b"\n"])
 
 
 def write_parquet(path: Path, tables: Iterator[Table], metadata: dict[str, str]) -> None:
-    import pyarrow as arrow
-    from pyarrow import parquet
-
     def column(values: Array) -> object:
         flat = arrow.array(values.ravel())
         return arrow.FixedSizeListArray.from_arrays(flat, values.shape[1]) if values.ndim > 1 else flat

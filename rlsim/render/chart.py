@@ -16,7 +16,7 @@ from matplotlib.rcsetup import cycler
 
 from rlsim.contract.errors import InputError
 from rlsim.contract.scene import COLOURS
-from rlsim.interop.table_export import as_text
+from rlsim.interop.spreadsheets import as_text
 from rlsim.render.text import cells, font_families, tolerating_glyphs, wrapped
 from rlsim.runs.recording import Recording
 
