@@ -124,7 +124,9 @@ def write_parquet(path: Path, tables: Iterator[Table], metadata: dict[str, str])
     held = [next(batches)]  # short runs share a row group
     size = held[0].nbytes
     schema = held[0].schema
-    repeating = [field.name for field in schema if field.type != arrow.float32()]  # observations seldom do
+    # Continuous observations seldom repeat. Parquet names a column of lists by its elements.
+    names = [field.name for field in schema if field.type != arrow.float32()]
+    repeating = [*names, *(f"{name}.list.element" for name in names)]
     with (
         path.open("wb") as file,
         parquet.ParquetWriter(file, schema, use_dictionary=repeating) as writer,

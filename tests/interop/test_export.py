@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from gym_zoo import SPACES, Echo, row
+from pyarrow import parquet
 from support import cli, cli_json
+from zoo import Camera
 
 import rlsim
 from rlsim.gymnasium import Record
@@ -233,3 +235,11 @@ def test_a_missing_extra_is_named(module, words, extra):
     tiny(out="a.h5", steps=5)
     Path(f"{module}.py").write_text("raise ImportError('not installed')")
     assert f'pip install "rlsim[{extra}]"' in cli(f"export a.h5 {words}", status=2, env={"PYTHONPATH": "."}).stderr
+
+
+def test_a_column_of_lists_is_dictionary_encoded(monkeypatch):
+    monkeypatch.setattr(table_export, "_MOST_COLUMNS", 10)
+    rlsim.export(rlsim.run(Camera, "random", steps=12, seed=0), "a.parquet")
+    group = parquet.ParquetFile("a.parquet").metadata.row_group(0)
+    lists = [one for one in map(group.column, range(group.num_columns)) if ".list." in one.path_in_schema]
+    assert len(lists) == 2 and all(one.has_dictionary_page for one in lists)
