@@ -79,7 +79,7 @@ def student_bounds(mean: Any, variance: Any, third: Any, freedom: Any) -> tuple[
     Student's t interval falls short on the side of a long tail, as regret often has. So where the skewness is above 1
     and above twice its standard error, that end moves out by the first term of Cornish and Fisher's expansion.
     """
-    if np.all(np.isnan(variance)):  # one run
+    if np.all(np.isnan(variance)):  # saves importing SciPy for one run
         return mean + variance, mean + variance
     with np.errstate(all="ignore"):
         error = np.sqrt(variance)

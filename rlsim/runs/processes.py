@@ -11,7 +11,9 @@ _MOST_WORKERS = 4
 @contextlib.contextmanager
 def mapper(worthwhile: int, chunksize: int = 1) -> Iterator[Callable[..., Iterator[Any]]]:
     """What stands for `map`, and starts at once if there are workers. So many of those are worth starting."""
-    if (workers := min(os.cpu_count() or 1, _MOST_WORKERS, worthwhile)) < 2:
+    from rlsim.engine.workers import default_threads  # `info` of one file does without the engine
+
+    if (workers := min(default_threads(), _MOST_WORKERS, worthwhile)) < 2:
         yield map
         return
     import loky  # unlike multiprocessing, it does not run the user's script again in each worker

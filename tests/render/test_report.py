@@ -244,7 +244,7 @@ def test_worker_processes_draw_the_same_page(monkeypatch):
     files = [rlsim.run("bandit", "eg", arms=3, epsilon=epsilon, steps=20, seed=0) for epsilon in (0.1, 0.5)]
     here = rlsim.report(files).content
     monkeypatch.setattr("rlsim.render.reports.illustrations._RECORDINGS_A_WORKER", 1)
-    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    monkeypatch.setattr("rlsim.engine.workers.default_threads", lambda: 2)
     monkeypatch.setattr(figures.Figures, "own", None)  # so that this process cannot draw them
     undated = [re.sub(rb"<dc:date>.*?<", b"<", page) for page in (here, rlsim.report(files).content)]
     assert undated[0] == undated[1]
